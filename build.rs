@@ -1,0 +1,11 @@
+//! Generates the protobuf types with protox, so that no `protoc` is needed.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    tonic_prost_build::configure()
+        .bytes(".runtime.v1")
+        .btree_map(".")
+        .skip_debug([".runtime.v1.AuthConfig"])
+        .compile_fds(protox::compile(["cri.proto"], ["proto"])?)?;
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Docker config files, matched to images as the kubelet matches them.

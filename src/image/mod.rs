@@ -1,0 +1,24 @@
+//! Image names and IDs, parsed once at the edge.
+
+mod id;
+mod pattern;
+mod reference;
+
+pub use id::{Digest, ImageId};
+pub use pattern::RepositoryPattern;
+pub use reference::{Reference, Repository};
+
+/// Text that is not the name, ID or pattern it should be.
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct ParseError {
+    text: String,
+    expected: &'static str,
+}
+
+impl ParseError {
+    fn new(text: &str, expected: &'static str) -> Self {
+        let text = crate::text::clipped(text, 300).to_owned();
+        Self { text, expected }
+    }
+}

@@ -1,0 +1,208 @@
+//! The grammar of image names that the kubelet and the runtimes share. The parser is ours because
+//! the published ones misread image IDs and IPv6 hosts.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::{Digest, ImageId, ParseError};
+use crate::text::serde_as_string;
+
+const DOCKER_HUB: &str = "docker.io";
+const MAX_PATH_LENGTH: usize = 255;
+const MAX_HOST_LENGTH: usize = 261;
+const MAX_TAG_LENGTH: usize = 128;
+
+/// An image name: `[host/]path[:tag][@digest]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reference {
+    pub repository: Repository,
+    /// `latest` where the name has neither tag nor digest.
+    pub tag: Option<String>,
+    pub digest: Option<Digest>,
+    /// The name had no host. `repository` then says Docker Hub, but CRI-O may choose another.
+    pub is_short: bool,
+}
+
+impl FromStr for Reference {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let invalid = || ParseError::new(text, "an image name such as registry.example/team/app:1");
+        if text.parse::<ImageId>().is_ok() {
+            return Err(invalid());
+        }
+        let (rest, digest) = match text.split_once('@') {
+            Some((rest, digest)) => (rest, Some(digest.parse().map_err(|_| invalid())?)),
+            None => (text, None),
+        };
+        let (name, tag) = match rest.rsplit_once(':') {
+            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+            _ => (rest, digest.is_none().then_some("latest")),
+        };
+        if !tag.is_none_or(is_tag) {
+            return Err(invalid());
+        }
+        Ok(Self {
+            repository: name.parse().map_err(|_| invalid())?,
+            tag: tag.map(str::to_owned),
+            digest,
+            is_short: split_host(name).0.is_none(),
+        })
+    }
+}
+
+/// A host and a path in full, such as `docker.io/library/busybox`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Repository(Arc<str>);
+
+impl Repository {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The registry's host, with its port if it has one.
+    pub fn host(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().0
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().1
+    }
+}
+
+impl FromStr for Repository {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (host, path) = split_host(text);
+        let host = canonical_host(host.unwrap_or(DOCKER_HUB));
+        if !is_host(host) || path.len() > MAX_PATH_LENGTH || !path.split('/').all(is_path_component)
+        {
+            return Err(ParseError::new(
+                text,
+                "a repository such as registry.example/team/app (lower case, no tag)",
+            ));
+        }
+        let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+        Ok(Self(format!("{host}/{library}{path}").into()))
+    }
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+serde_as_string!(Repository);
+
+/// Docker Hub under the one name that repositories use for it.
+pub(super) fn canonical_host(host: &str) -> &str {
+    if host == "index.docker.io" { DOCKER_HUB } else { host }
+}
+
+/// The first component is a host only if it could not be a Docker Hub account.
+pub(super) fn split_host(name: &str) -> (Option<&str>, &str) {
+    match name.split_once('/') {
+        Some((first, path))
+            if first == "localhost"
+                || first.contains(['.', ':'])
+                || first.bytes().any(|b| b.is_ascii_uppercase()) =>
+        {
+            (Some(first), path)
+        }
+        _ => (None, name),
+    }
+}
+
+pub(super) fn is_host(host: &str) -> bool {
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if !port.is_empty() && port.bytes().all(|b| b.is_ascii_digit()) => name,
+        _ => host,
+    };
+    let is_label = |label: &str| {
+        has_alphanumeric_ends(label)
+            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+    };
+    host.len() <= MAX_HOST_LENGTH
+        && match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+            None => name.split('.').all(is_label),
+        }
+}
+
+fn is_path_component(component: &str) -> bool {
+    has_alphanumeric_ends(component)
+        && component
+            .split(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
+            .all(|gap| matches!(gap, "." | "_" | "__") || gap.bytes().all(|b| b == b'-'))
+}
+
+fn has_alphanumeric_ends(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric) && text.ends_with(alphanumeric)
+}
+
+fn is_tag(tag: &str) -> bool {
+    (1..=MAX_TAG_LENGTH).contains(&tag.len())
+        && !tag.starts_with(['.', '-'])
+        && tag.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_resolve_to_the_repository_that_containerd_uses() {
+        for (name, repository, tag, is_short) in [
+            ("busybox", "docker.io/library/busybox", "latest", true),
+            ("team/app:1.2", "docker.io/team/app", "1.2", true),
+            ("index.docker.io/busybox:1", "docker.io/library/busybox", "1", false),
+            ("localhost/app", "localhost/app", "latest", false),
+            ("localhost:5000", "docker.io/library/localhost", "5000", true),
+            ("r.example:5000/a__b/c--d.e", "r.example:5000/a__b/c--d.e", "latest", false),
+            ("[::1]:5000/app:v_1", "[::1]:5000/app", "v_1", false),
+            ("Registry/app", "Registry/app", "latest", false),
+        ] {
+            let reference: Reference = name.parse().unwrap();
+            assert_eq!(reference.repository.as_str(), repository);
+            assert_eq!(reference.tag.as_deref(), Some(tag));
+            assert_eq!(reference.is_short, is_short, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_digest_stands_alone_or_beside_a_tag() {
+        let digest = format!("sha256:{}", "0".repeat(64));
+        let alone: Reference = format!("r.example:1/app@{digest}").parse().unwrap();
+        assert_eq!((alone.tag, alone.digest.unwrap().to_string()), (None, digest.clone()));
+        let both: Reference = format!("r.example/app:1@{digest}").parse().unwrap();
+        assert_eq!(both.tag.as_deref(), Some("1"));
+        assert_eq!(both.repository.host(), "r.example");
+    }
+
+    #[test]
+    fn ids_and_malformed_names_are_not_references() {
+        let id = "a".repeat(64);
+        for name in [
+            "",
+            "App",
+            "a//b",
+            "a/../b",
+            "r.example/",
+            "app:",
+            "app:-1",
+            "app@sha256:12",
+            "a b",
+            "r.example:x/app",
+            "user@r.example/app",
+            "app\n",
+            &id,
+            &format!("sha256:{id}"),
+        ] {
+            assert!(name.parse::<Reference>().is_err(), "{name:?}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What the kubelet that connects says about itself.

@@ -1,0 +1,1 @@
+//! Asks a registry itself, where the runtime's word is not enough.

@@ -1,0 +1,1 @@
+//! The product on a real kubelet, API server, runtime and registry.
