@@ -1,0 +1,86 @@
+//! Lets in clients whose `:authority` is not one.
+//!
+//! Kubelets before 1.31, and other Go clients, send the socket's path there, plain or
+//! percent-encoded. The `h2` crate resets such calls, so the header is mended before it sees them.
+
+mod rewriter;
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::UnixStream;
+
+use rewriter::Rewriter;
+
+/// A client's connection, read through a [`Rewriter`] for as long as it needs one.
+pub struct Adapted {
+    stream: UnixStream,
+    rewriter: Rewriter,
+    rewritten: BytesMut,
+}
+
+impl Adapted {
+    pub fn new(stream: UnixStream) -> Self {
+        Self { stream, rewriter: Rewriter::new(), rewritten: BytesMut::new() }
+    }
+}
+
+impl AsyncRead for Adapted {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        while this.rewritten.is_empty() {
+            if this.rewriter.is_transparent() {
+                return Pin::new(&mut this.stream).poll_read(cx, buf);
+            }
+            let start = buf.filled().len();
+            ready!(Pin::new(&mut this.stream).poll_read(cx, buf))?;
+            if buf.filled().len() == start {
+                return Poll::Ready(Ok(()));
+            }
+            let fed = this.rewriter.feed(&buf.filled()[start..], &mut this.rewritten);
+            buf.set_filled(start);
+            fed.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        }
+        let length = this.rewritten.len().min(buf.remaining());
+        buf.put_slice(&this.rewritten[..length]);
+        this.rewritten.advance(length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Adapted {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
