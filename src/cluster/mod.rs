@@ -1,1 +1,151 @@
-//! Pods and their pull secrets, read from the API server with the node's identity.
+//! Pods and their pull secrets, read from the API server with the node's own identity. It is a
+//! fast path: every call returns within seconds, and at once while the API server is down.
+
+mod api;
+mod connection;
+mod exec;
+mod pod;
+mod secret;
+#[cfg(test)]
+mod tests;
+mod watchdog;
+mod weak_map;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use api::{Api, DEADLINE};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use pod::PodSlot;
+pub use pod::{ImageUse, PodSpec, PullPolicy};
+use secret::{Content, Secrets};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::credentials::keyring::Keyring;
+
+/// A pod's further secrets count as unreadable, which leaves them to the kubelet.
+const MAX_SECRETS_PER_POD: usize = 32;
+
+#[derive(Default)]
+pub struct Cluster {
+    session: Mutex<Option<Arc<Session>>>,
+}
+
+/// All that we know through one kubeconfig.
+struct Session {
+    kubeconfig: PathBuf,
+    api: Api,
+    pods: Mutex<HashMap<pod::Identity, Arc<PodSlot>>>,
+    secrets: Secrets,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ApiState {
+    Off,
+    Untried,
+    Up,
+    Down(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    #[error("there is no kubeconfig")]
+    Off,
+    #[error("the API server is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the API server knows no such pod on this node")]
+    Gone,
+    #[error("the API server refuses: {0}")]
+    Forbidden(String),
+}
+
+#[derive(Debug, Default)]
+pub struct PullSecrets {
+    /// By the secret's name, in the pod's order.
+    pub keyrings: Vec<(String, Arc<Keyring>)>,
+    /// Secrets that may hold credentials which we cannot see. One that does not exist is in
+    /// neither list.
+    pub unreadable: Vec<String>,
+}
+
+impl Cluster {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The file may appear or change later. Must be called within a runtime.
+    pub fn use_kubeconfig(&self, path: Option<PathBuf>) {
+        let mut session = self.session.lock();
+        if session.as_ref().map(|session| &session.kubeconfig) != path.as_ref() {
+            *session = path.map(|kubeconfig| {
+                let api = Api::start(kubeconfig.clone());
+                let (pods, secrets) = Default::default();
+                Arc::new(Session { kubeconfig, api, pods, secrets })
+            });
+        }
+    }
+
+    pub fn state(&self) -> ApiState {
+        self.session().map_or(ApiState::Off, |session| session.api.state())
+    }
+
+    /// Reads a pod, and counts it as a user of its secrets until [`Self::retain_pods`] drops it.
+    pub async fn pod(
+        &self,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+    ) -> Result<Arc<PodSpec>, ApiError> {
+        let session = self.session().ok_or(ApiError::Off)?;
+        let identity =
+            pod::Identity { namespace: namespace.into(), name: name.into(), uid: uid.into() };
+        let slot = session.pods.lock().entry(identity.clone()).or_default().clone();
+        // A task of its own, so that a caller who gives up does not end a read that others share.
+        let read =
+            tokio::spawn(async move { slot.read(&identity, &session.api, &session.secrets).await });
+        match timeout(DEADLINE * 2, read).await {
+            Ok(Ok(answer)) => answer,
+            _ => Err(api::too_slow()),
+        }
+    }
+
+    pub async fn pull_secrets(&self, pod: &PodSpec) -> PullSecrets {
+        let Some(session) = self.session() else {
+            return PullSecrets { keyrings: Vec::new(), unreadable: pod.pull_secrets.clone() };
+        };
+        let deadline = Instant::now() + DEADLINE;
+        let (names, beyond_limit) = pod.secrets_by_limit();
+        let contents = join_all(names.iter().map(|name| {
+            let slot = session.secrets.slot(&pod.namespace, name);
+            let refresh = tokio::spawn(slot.clone().refresh(session.clone()));
+            async move {
+                // Whatever became of the refresh, the last value serves.
+                let _ = timeout_at(deadline, refresh).await;
+                slot.content()
+            }
+        }));
+        let mut secrets = PullSecrets::default();
+        for (name, content) in names.iter().cloned().zip(contents.await) {
+            match content {
+                Content::Keyring(keyring) => secrets.keyrings.push((name, keyring)),
+                Content::Nothing => {}
+                Content::Unreadable => secrets.unreadable.push(name),
+            }
+        }
+        secrets.unreadable.extend_from_slice(beyond_limit);
+        secrets
+    }
+
+    /// Forgets the pods whose UID is not live, and each secret with its last pod.
+    pub fn retain_pods(&self, is_live: impl Fn(&str) -> bool) {
+        if let Some(session) = self.session() {
+            session.pods.lock().retain(|identity, _| is_live(&identity.uid));
+        }
+    }
+
+    fn session(&self) -> Option<Arc<Session>> {
+        self.session.lock().clone()
+    }
+}

@@ -1,1 +1,105 @@
-//! What the kubelet that connects says about itself.
+//! What the kubelet that connects can tell us about itself.
+
+mod docker_config;
+mod flags;
+mod k3s;
+mod process;
+mod providers;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod version;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use docker_config::DockerConfig;
+use flags::Flags;
+use process::{Process, Program};
+pub use providers::ProviderMatch;
+use providers::Providers;
+pub use settings::PullLimits;
+use settings::{Settings, Tree};
+pub use version::Version;
+
+use crate::credentials::keyring::Keyring;
+use crate::image::Repository;
+
+/// For each of reading its files and asking its version.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub struct Kubelet {
+    pub pid: i32,
+    pub version: Option<Version>,
+    /// Only where it overrides [`hostname`].
+    pub node_name: Option<String>,
+    pub kubeconfig: Option<PathBuf>,
+    pub pull_limits: PullLimits,
+    providers: Providers,
+    docker_config: DockerConfig,
+}
+
+/// A file of the kubelet's that we cannot use. It never quotes the file, which may hold secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read {path:?}: {source}")]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error("{path:?} is not {expected}")]
+    Invalid { path: PathBuf, expected: &'static str },
+}
+
+impl Kubelet {
+    /// `None` unless the process is a kubelet, or k3s with one inside, run by root or our own user.
+    pub async fn identify(pid: i32, uid: u32) -> Option<Self> {
+        // We go on to run its binary and believe its files.
+        if uid != 0 && uid != rustix::process::geteuid().as_raw() {
+            return None;
+        }
+        let inspection = tokio::task::spawn_blocking(move || {
+            let process = Process::inspect(pid)?;
+            Some((Self::of_process(&process, Path::new("/")), process))
+        });
+        let (kubelet, process) = tokio::time::timeout(PATIENCE, inspection).await.ok()?.ok()??;
+        let version = tokio::time::timeout(PATIENCE, process.version()).await.ok().flatten();
+        Some(Self { version, ..kubelet })
+    }
+
+    /// The node's docker config as it is now.
+    pub fn node_keyring(&self) -> Arc<Keyring> {
+        self.docker_config.keyring()
+    }
+
+    pub fn provider_match(&self, repository: &Repository) -> ProviderMatch {
+        self.providers.find(repository)
+    }
+
+    fn of_process(process: &Process, root: &Path) -> Self {
+        let tree = Tree { root: root.to_owned(), cwd: process.cwd.clone() };
+        let flags = match process.program {
+            Program::Kubelet => Flags::parse(&process.arguments),
+            Program::K3s => k3s::kubelet_flags(process, &tree),
+        };
+        let settings = Settings::read(flags.clone(), tree.clone()).unwrap_or_else(|error| {
+            tracing::warn!("assuming that the kubelet has the default pull limits: {error}");
+            Settings::of_flags(flags, tree.clone())
+        });
+        let home = tree.locate(process.variable("HOME").unwrap_or_default());
+        Self {
+            pid: process.pid,
+            version: None,
+            node_name: settings.node_name(),
+            kubeconfig: settings.path("kubeconfig"),
+            pull_limits: settings.pull_limits(),
+            providers: Providers::read(settings.path("image-credential-provider-config")),
+            docker_config: DockerConfig::new(&settings.root_dir(), &home, &tree),
+        }
+    }
+}
+
+/// The name that a kubelet gives its node unless told otherwise.
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().trim().to_lowercase()
+}

@@ -1,1 +1,106 @@
-//! Docker config files, matched to images as the kubelet matches them.
+//! Docker configs, read and matched as the kubelet does, so that we arrive at the very credentials
+//! it would send with a pull.
+
+mod json;
+mod location;
+#[cfg(test)]
+mod tests;
+
+use location::Location;
+
+use super::Credentials;
+use crate::image::Repository;
+
+/// Far above what tools write, and low enough that tenants' secrets cannot fill our memory.
+pub const MAX_CONFIG_BYTES: usize = 128 * 1024;
+const MAX_ENTRIES: usize = 256;
+const DOCKER_HUB_KEY: &str = "index.docker.io";
+
+/// The credentials of one docker config, by the registries they are for.
+#[derive(Clone, Debug, Default)]
+pub struct Keyring {
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    location: Location,
+    /// `None` where a credential helper holds them. The kubelet then pulls anonymously.
+    credentials: Option<Credentials>,
+}
+
+/// Why a docker config is of no use. It never quotes the config.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyringError {
+    #[error("it starts with a byte-order mark, which the kubelet rejects; save it as plain UTF-8")]
+    ByteOrderMark,
+    #[error("it is not JSON (line {line}, column {column})")]
+    Syntax { line: usize, column: usize },
+    #[error("a value has the wrong type for a docker config (line {line}, column {column})")]
+    Shape { line: usize, column: usize },
+    #[error("an \"auth\" value is not base64 of user:password")]
+    Auth,
+    #[error("it has over {MAX_CONFIG_BYTES} bytes or {MAX_ENTRIES} registries; split it")]
+    TooLarge,
+}
+
+impl Keyring {
+    /// Reads `config.json` or `.dockerconfigjson`: `{"auths": {...}}`.
+    pub fn parse_config_json(bytes: &[u8]) -> Result<Self, KeyringError> {
+        json::config_json(bytes).and_then(Self::new)
+    }
+
+    /// Reads `.dockercfg`, which is the bare map.
+    pub fn parse_dockercfg(bytes: &[u8]) -> Result<Self, KeyringError> {
+        json::dockercfg(bytes).and_then(Self::new)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Credentials> {
+        self.entries.iter().filter_map(|entry| entry.credentials.as_ref())
+    }
+
+    fn new(logins: json::Logins) -> Result<Self, KeyringError> {
+        if logins.len() > MAX_ENTRIES {
+            return Err(KeyringError::TooLarge);
+        }
+        let entries = logins.into_iter().filter_map(|(key, credentials)| {
+            Some(Entry { location: Location::of_config_key(&key)?, credentials })
+        });
+        Ok(Self { entries: entries.collect() })
+    }
+}
+
+/// The credentials that the kubelet would try for `repository`, in its order, each with the source
+/// of its keyring. The kubelet merges a pod's secrets first, so a key outranks a secret's position.
+pub fn lookup<'a, S: Clone + 'a>(
+    keyrings: impl IntoIterator<Item = (S, &'a Keyring)>,
+    repository: &Repository,
+) -> Vec<(S, Credentials)> {
+    let keyrings: Vec<_> = keyrings.into_iter().collect();
+    let entries = || {
+        keyrings
+            .iter()
+            .flat_map(|(source, keyring)| keyring.entries.iter().map(move |entry| (source, entry)))
+    };
+    let mut found: Vec<_> =
+        entries().filter(|(_, entry)| entry.location.matches(repository)).collect();
+    if found.is_empty() && falls_back_to_docker_hub(repository) {
+        found.extend(entries().filter(|(_, entry)| entry.location.as_str() == DOCKER_HUB_KEY));
+    }
+    found.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.location.as_str()));
+    found
+        .into_iter()
+        .filter_map(|(source, entry)| Some((source.clone(), entry.credentials.clone()?)))
+        .collect()
+}
+
+/// Whether a pattern with no scheme, such as a credential provider's `matchImages`, covers
+/// `repository`.
+pub fn url_matches(pattern: &str, repository: &Repository) -> bool {
+    Location::parse(pattern).is_some_and(|location| location.matches(repository))
+}
+
+/// The kubelet takes any first component without a dot or a port, even `localhost`, for an account.
+fn falls_back_to_docker_hub(repository: &Repository) -> bool {
+    repository.host() == "docker.io" || !repository.host().contains(['.', ':'])
+}

@@ -1,0 +1,123 @@
+//! Single GETs with a deadline. Whether the API server is down is never concluded from one object,
+//! which a tenant may have shaped, but from the watchdog's own request.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::{self, Response};
+use super::watchdog::{self, Health};
+use super::weak_map::WeakMap;
+use super::{ApiError, ApiState};
+use crate::text::{clipped, printable};
+
+pub const DEADLINE: Duration = Duration::from_secs(2);
+/// How long an answer, or a failure, stands in for asking again.
+pub const REUSE: Duration = Duration::from_secs(2);
+/// Counted for each namespace, so that none waits behind another.
+const CONCURRENT_REQUESTS: usize = 8;
+
+pub struct Api {
+    health: Arc<Health>,
+    turns: WeakMap<String, Semaphore>,
+    _watchdog: AbortOnDropHandle<()>,
+}
+
+impl Api {
+    pub fn start(kubeconfig: PathBuf) -> Self {
+        let health = Arc::new(Health::default());
+        let watchdog = tokio::spawn(watchdog::run(kubeconfig, health.clone()));
+        Self { health, turns: WeakMap::default(), _watchdog: AbortOnDropHandle::new(watchdog) }
+    }
+
+    pub fn state(&self) -> ApiState {
+        self.health.state()
+    }
+
+    /// One object, as `parse` reads it on another thread, or `None` if there is no such object.
+    pub async fn get<T: Send + 'static>(
+        &self,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+        parse: fn(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>, ApiError> {
+        if !is_object_name(namespace) || !is_object_name(name) {
+            return Ok(None);
+        }
+        let path = format!("/api/v1/namespaces/{namespace}/{resource}/{name}");
+        let Response { status, body } = self.request(namespace, &path).await?;
+        match status {
+            StatusCode::OK => {
+                let object = tokio::task::spawn_blocking(move || parse(&body?)).await;
+                let unusable =
+                    || ApiError::Unavailable("its answer is too large or invalid".into());
+                object.ok().flatten().map(Some).ok_or_else(unusable)
+            }
+            StatusCode::NOT_FOUND => Ok(None),
+            StatusCode::FORBIDDEN => Err(ApiError::Forbidden(message(&body.unwrap_or_default()))),
+            _ => Err(ApiError::Unavailable(format!("it answers {status}"))),
+        }
+    }
+
+    async fn request(&self, namespace: &str, path: &str) -> Result<Response, ApiError> {
+        if let ApiState::Down(reason) = self.state() {
+            return Err(ApiError::Unavailable(reason));
+        }
+        let started = Instant::now();
+        let turns = self.turns.get_or(namespace.into(), || Semaphore::new(CONCURRENT_REQUESTS));
+        let exchange = async {
+            let _turn = turns.acquire().await;
+            connection::get(&self.health.client().await, path).await
+        };
+        let outage = async {
+            // Asking halfway gives the watchdog time to vouch for the server before the deadline.
+            if let Ok(reason) = timeout(DEADLINE / 2, self.health.until_down()).await {
+                return ApiError::Unavailable(reason);
+            }
+            self.health.doubt();
+            tokio::select! {
+                reason = self.health.until_down() => return ApiError::Unavailable(reason),
+                () = sleep(DEADLINE / 2) => self.health.set_down_if_silent_since(started),
+            }
+            too_slow()
+        };
+        let response = tokio::select! {
+            biased;
+            response = exchange => response.map_err(ApiError::Unavailable),
+            error = outage => return Err(error),
+        };
+        match &response {
+            Ok(response) if response.shows_health() => self.health.note_answer(),
+            _ => self.health.doubt(),
+        }
+        response
+    }
+}
+
+pub fn too_slow() -> ApiError {
+    ApiError::Unavailable(watchdog::SILENCE.into())
+}
+
+/// No object has any other name, and nothing else may enter a URL.
+fn is_object_name(name: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253
+        && name.starts_with(is_alphanumeric)
+        && name.chars().all(|c| is_alphanumeric(c) || c == '-' || c == '.')
+}
+
+fn message(status: &[u8]) -> String {
+    #[derive(Deserialize)]
+    struct Status {
+        message: String,
+    }
+    serde_json::from_slice(status)
+        .map_or("403 Forbidden".into(), |Status { message }| printable(clipped(&message, 1024)))
+}

@@ -1,0 +1,218 @@
+//! The little that we read of a pod.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::api::{Api, REUSE};
+use super::secret::{SecretSlot, Secrets};
+use super::{ApiError, MAX_SECRETS_PER_POD};
+use crate::text::clipped;
+
+/// How the Node authorizer words its 403 for a pod that is not, or no longer, on this node.
+const NOT_ON_THIS_NODE: &str = "no relationship found between node";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodSpec {
+    pub namespace: String,
+    pub uid: String,
+    /// Each name once.
+    pub pull_secrets: Vec<String>,
+    /// Such as `Deployment/web`. The pod's author can make it say anything.
+    pub workload: Option<String>,
+    pub images: Vec<ImageUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ImageUse {
+    /// Or the volume's name.
+    pub container: String,
+    pub is_volume: bool,
+    pub image: String,
+    pub policy: PullPolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum PullPolicy {
+    IfNotPresent,
+    Never,
+    /// Also any policy that we do not know, since we leave this one alone.
+    #[default]
+    #[serde(other)]
+    Always,
+}
+
+impl PodSpec {
+    /// The secrets that we read, and the rest.
+    pub(super) fn secrets_by_limit(&self) -> (&[String], &[String]) {
+        self.pull_secrets.split_at(self.pull_secrets.len().min(MAX_SECRETS_PER_POD))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// Locked for the length of a request, so that those who wait find its answer.
+#[derive(Default)]
+pub struct PodSlot(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    answer: Option<(Instant, Result<Arc<PodSpec>, ApiError>)>,
+    registered: Option<Arc<PodSpec>>,
+    /// Holding these is what keeps them cached.
+    secrets: Vec<Arc<SecretSlot>>,
+}
+
+impl PodSlot {
+    pub async fn read(
+        &self,
+        pod: &Identity,
+        api: &Api,
+        secrets: &Secrets,
+    ) -> Result<Arc<PodSpec>, ApiError> {
+        let mut known = self.0.lock().await;
+        if let Some((_, answer)) = known.answer.as_ref().filter(|(at, _)| at.elapsed() < REUSE) {
+            return answer.clone();
+        }
+        let answer = match api.get("pods", &pod.namespace, &pod.name, parse).await {
+            Ok(Some(spec)) if spec.uid == pod.uid && spec.namespace == pod.namespace => {
+                Ok(known.register(spec, pod, secrets))
+            }
+            Ok(_) => Err(ApiError::Gone),
+            Err(ApiError::Forbidden(why)) if why.contains(NOT_ON_THIS_NODE) => Err(ApiError::Gone),
+            Err(error) => Err(error),
+        };
+        known.answer = Some((Instant::now(), answer.clone()));
+        answer
+    }
+}
+
+impl Known {
+    fn register(&mut self, spec: PodSpec, pod: &Identity, secrets: &Secrets) -> Arc<PodSpec> {
+        if self.registered.as_deref() != Some(&spec) {
+            let (names, beyond_limit) = spec.secrets_by_limit();
+            self.secrets = names.iter().map(|name| secrets.slot(&pod.namespace, name)).collect();
+            self.secrets.iter().for_each(|secret| secret.invalidate());
+            if !beyond_limit.is_empty() {
+                tracing::warn!(
+                    "reading only the first {MAX_SECRETS_PER_POD} pull secrets of pod {}/{}",
+                    pod.namespace,
+                    pod.name
+                );
+            }
+        }
+        self.registered.insert(Arc::new(spec)).clone()
+    }
+}
+
+fn parse(json: &[u8]) -> Option<PodSpec> {
+    let Pod { metadata, spec } = serde_json::from_slice(json).ok()?;
+    let mut seen = HashSet::new();
+    let names = spec.image_pull_secrets.into_iter().map(|secret| secret.name);
+    // Charts render `- name: ""` where none is set, and the kubelet skips that.
+    let pull_secrets = names.filter(|name| !name.is_empty() && seen.insert(name.clone())).collect();
+    let containers = [spec.containers, spec.init_containers, spec.ephemeral_containers];
+    let containers = containers.into_iter().flatten().map(|container| ImageUse {
+        container: container.name,
+        is_volume: false,
+        image: container.image,
+        policy: container.image_pull_policy,
+    });
+    let volumes = spec.volumes.into_iter().filter_map(|volume| {
+        let ImageVolume { reference: image, pull_policy: policy } = volume.image?;
+        Some(ImageUse { container: volume.name, is_volume: true, image, policy })
+    });
+    Some(PodSpec {
+        workload: workload(&metadata),
+        namespace: metadata.namespace,
+        uid: metadata.uid,
+        pull_secrets,
+        images: containers.chain(volumes).collect(),
+    })
+}
+
+/// A node may not read ReplicaSets, but a Deployment names them after itself and the hash.
+fn workload(metadata: &Metadata) -> Option<String> {
+    let owner = metadata.owner_references.iter().find(|owner| owner.controller)?;
+    let hash = metadata.labels.pod_template_hash.as_deref().filter(|_| owner.kind == "ReplicaSet");
+    let (kind, name) = match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'))
+    {
+        Some(deployment) => ("Deployment", deployment),
+        None => (owner.kind.as_str(), owner.name.as_str()),
+    };
+    Some(format!("{}/{}", clipped(kind, 63), clipped(name, 253)))
+}
+
+#[derive(Deserialize)]
+struct Pod {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    uid: String,
+    labels: Labels,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Labels {
+    pod_template_hash: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
+    name: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    image_pull_secrets: Vec<SecretName>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SecretName {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    image: String,
+    image_pull_policy: PullPolicy,
+}
+
+#[derive(Deserialize)]
+struct Volume {
+    name: String,
+    image: Option<ImageVolume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ImageVolume {
+    reference: String,
+    pull_policy: PullPolicy,
+}

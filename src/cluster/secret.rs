@@ -1,0 +1,172 @@
+//! The cache of pull secrets. An entry lives as long as a pod holds it, and keeps only the keyring.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::Instant;
+use zeroize::Zeroizing;
+
+use super::api::REUSE;
+use super::weak_map::WeakMap;
+use super::{ApiError, Session};
+use crate::credentials::keyring::{Keyring, KeyringError};
+
+const LIFETIME: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Secrets(WeakMap<(String, String), SecretSlot>);
+
+impl Secrets {
+    pub fn slot(&self, namespace: &str, name: &str) -> Arc<SecretSlot> {
+        self.0.get_or((namespace.into(), name.into()), || SecretSlot {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..SecretSlot::default()
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct SecretSlot {
+    namespace: String,
+    name: String,
+    /// Held for the length of a request, so that those who wait find its answer.
+    turn: tokio::sync::Mutex<()>,
+    entry: Mutex<Entry>,
+}
+
+#[derive(Default)]
+struct Entry {
+    content: Content,
+    resource_version: u64,
+    /// Counts invalidations. A request that began before one does not answer for it.
+    generation: u64,
+    /// The generation that the last request began in, and until when its outcome stands.
+    fresh: Option<(u64, Instant)>,
+    logged: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub enum Content {
+    Keyring(Arc<Keyring>),
+    /// There is no such secret, or it is of a type that the kubelet passes over.
+    Nothing,
+    #[default]
+    Unreadable,
+}
+
+impl SecretSlot {
+    pub fn content(&self) -> Content {
+        self.entry.lock().content.clone()
+    }
+
+    pub fn invalidate(&self) {
+        self.entry.lock().generation += 1;
+    }
+
+    /// Asks the API server, unless the entry is fresh or becomes so while we wait our turn.
+    pub(super) async fn refresh(self: Arc<Self>, session: Arc<Session>) {
+        let wanted = self.entry.lock().generation;
+        let is_fresh = || {
+            let fresh = self.entry.lock().fresh;
+            fresh.is_some_and(|(generation, until)| generation >= wanted && Instant::now() < until)
+        };
+        let _turn = self.turn.lock().await;
+        if is_fresh() {
+            return;
+        }
+        let generation = self.entry.lock().generation;
+        let answer = session.api.get("secrets", &self.namespace, &self.name, parse).await;
+        let mut entry = self.entry.lock();
+        let (lifetime, problem) = entry.take_in(answer);
+        entry.fresh = Some((generation, Instant::now() + lifetime));
+        if let Some(problem) = problem.filter(|problem| entry.logged.as_ref() != Some(problem)) {
+            let (namespace, name) = (&self.namespace, &self.name);
+            tracing::warn!("leaving pull secret {namespace}/{name} to the kubelet: {problem}");
+            entry.logged = Some(problem);
+        }
+    }
+}
+
+impl Entry {
+    /// How long the outcome stands, and why it leaves the secret unreadable, if it does.
+    fn take_in(&mut self, answer: Result<Option<Secret>, ApiError>) -> (Duration, Option<String>) {
+        let (content, lifetime) = match answer {
+            Ok(None) => (Ok(Content::Nothing), LIFETIME),
+            Ok(Some(Secret { resource_version: Some(version), .. }))
+                if version < self.resource_version =>
+            {
+                return (REUSE, None);
+            }
+            Ok(Some(secret)) => {
+                self.resource_version = secret.resource_version.unwrap_or_default();
+                (secret.content.map_err(|error| error.to_string()), LIFETIME)
+            }
+            Err(ApiError::Unavailable(_)) if !matches!(self.content, Content::Unreadable) => {
+                return (REUSE, None);
+            }
+            Err(error) => (Err(error.to_string()), REUSE),
+        };
+        if content.is_ok() {
+            self.logged = None;
+        }
+        self.content = content.clone().unwrap_or(Content::Unreadable);
+        (lifetime, content.err())
+    }
+}
+
+struct Secret {
+    resource_version: Option<u64>,
+    content: Result<Content, KeyringError>,
+}
+
+fn parse(json: &[u8]) -> Option<Secret> {
+    let Object { metadata, r#type, data } = serde_json::from_slice(json).ok()?;
+    let decode = |encoded: &str| {
+        let mut bytes = Zeroizing::new(Vec::new());
+        STANDARD.decode_vec(encoded, &mut bytes).ok().map(|()| bytes)
+    };
+    let keyring = match r#type {
+        "kubernetes.io/dockerconfigjson" if !data.config_json.is_empty() => {
+            Some(Keyring::parse_config_json(&decode(data.config_json)?))
+        }
+        "kubernetes.io/dockercfg" if !data.dockercfg.is_empty() => {
+            Some(Keyring::parse_dockercfg(&decode(data.dockercfg)?))
+        }
+        _ => None,
+    };
+    let content = keyring.map(|keyring| keyring.map(Arc::new).map(Content::Keyring));
+    Some(Secret {
+        resource_version: metadata.resource_version.parse().ok(),
+        content: content.unwrap_or(Ok(Content::Nothing)),
+    })
+}
+
+/// Borrows from the response, so that wiping that leaves no copy.
+#[derive(Deserialize)]
+struct Object<'a> {
+    metadata: Metadata,
+    #[serde(default)]
+    r#type: &'a str,
+    #[serde(default, borrow)]
+    data: Data<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    resource_version: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data<'a> {
+    #[serde(rename = ".dockerconfigjson")]
+    config_json: &'a str,
+    #[serde(rename = ".dockercfg")]
+    dockercfg: &'a str,
+}

@@ -1,0 +1,173 @@
+//! A docker config as Go's JSON decoder sees it: field names match in any letter case, the last of
+//! two wins, `null` is as good as absent, and a value of the wrong type spoils the whole document.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use zeroize::Zeroizing;
+
+use super::{KeyringError, MAX_CONFIG_BYTES};
+use crate::credentials::{Credentials, decode_auth};
+
+pub type Logins = BTreeMap<String, Option<Credentials>>;
+
+pub fn config_json(bytes: &[u8]) -> Result<Logins, KeyringError> {
+    parse::<Config>(bytes)?.auths.into_logins()
+}
+
+pub fn dockercfg(bytes: &[u8]) -> Result<Logins, KeyringError> {
+    parse::<Auths>(bytes)?.into_logins()
+}
+
+fn parse<T: Fields>(bytes: &[u8]) -> Result<T, KeyringError> {
+    if bytes.len() > MAX_CONFIG_BYTES {
+        return Err(KeyringError::TooLarge);
+    }
+    if let [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
+        return Err(KeyringError::ByteOrderMark);
+    }
+    let Object(document) = serde_json::from_str(&repaired(bytes)).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        if error.is_data() {
+            KeyringError::Shape { line, column }
+        } else {
+            KeyringError::Syntax { line, column }
+        }
+    })?;
+    Ok(document)
+}
+
+/// Go reads each byte that is not UTF-8 as U+FFFD.
+fn repaired(bytes: &[u8]) -> Zeroizing<String> {
+    // Room for the worst case, since growing would leave a copy behind.
+    let mut text = Zeroizing::new(String::with_capacity(bytes.len() * 3));
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER));
+    }
+    text
+}
+
+#[derive(Default)]
+struct Config {
+    auths: Auths,
+}
+
+impl Fields for Config {
+    fn read<'de, M: MapAccess<'de>>(&mut self, name: String, map: &mut M) -> Result<(), M::Error> {
+        match name.to_ascii_lowercase().as_str() {
+            "auths" => match value::<Object<Auths>, M>(map)? {
+                Some(Object(more)) => self.auths.0.extend(more.0),
+                None => self.auths.0.clear(),
+            },
+            "httpheaders" => drop(value::<BTreeMap<String, Option<Text>>, M>(map)?),
+            _ => drop(value::<IgnoredAny, M>(map)?),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Auths(Vec<(String, Login)>);
+
+impl Auths {
+    fn into_logins(self) -> Result<Logins, KeyringError> {
+        self.0.into_iter().map(|(key, login)| Ok((key, login.credentials()?))).collect()
+    }
+}
+
+impl Fields for Auths {
+    fn read<'de, M: MapAccess<'de>>(&mut self, name: String, map: &mut M) -> Result<(), M::Error> {
+        self.0.push((name, map.next_value::<Object<Login>>()?.0));
+        Ok(())
+    }
+}
+
+/// The kubelet knows no other fields: an `identitytoken` never reaches the runtime.
+#[derive(Default)]
+struct Login {
+    username: Text,
+    password: Text,
+    auth: Text,
+    email: Text,
+}
+
+impl Login {
+    fn credentials(&self) -> Result<Option<Credentials>, KeyringError> {
+        let new = |username: &[u8], password: &[u8]| Credentials::new(username, password, b"", b"");
+        if self.auth.0.is_empty() {
+            return Ok(new(self.username.0.as_bytes(), self.password.0.as_bytes()));
+        }
+        let [username, password] = decode_auth(self.auth.0.as_bytes()).ok_or(KeyringError::Auth)?;
+        Ok(new(&username, &password))
+    }
+}
+
+impl Fields for Login {
+    fn read<'de, M: MapAccess<'de>>(&mut self, name: String, map: &mut M) -> Result<(), M::Error> {
+        let field = match name.to_ascii_lowercase().as_str() {
+            "username" => &mut self.username,
+            "password" => &mut self.password,
+            "auth" => &mut self.auth,
+            "email" => &mut self.email,
+            _ => return value::<IgnoredAny, M>(map).map(drop),
+        };
+        if let Some(text) = value(map)? {
+            *field = text;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(from = "String")]
+struct Text(Zeroizing<String>);
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self(Zeroizing::new(text))
+    }
+}
+
+fn value<'de, T: DeserializeOwned, M: MapAccess<'de>>(map: &mut M) -> Result<Option<T>, M::Error> {
+    map.next_value()
+}
+
+/// Takes in an object's fields one by one, in the order written.
+trait Fields: Default {
+    fn read<'de, M: MapAccess<'de>>(&mut self, name: String, map: &mut M) -> Result<(), M::Error>;
+}
+
+/// An object, or `null` for an empty one.
+struct Object<T>(T);
+
+impl<'de, T: Fields> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ObjectVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct ObjectVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Fields> Visitor<'de> for ObjectVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<T, E> {
+        Ok(T::default())
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<T, M::Error> {
+        let mut object = T::default();
+        while let Some(name) = map.next_key()? {
+            object.read(name, &mut map)?;
+        }
+        Ok(object)
+    }
+}

@@ -1,0 +1,121 @@
+//! A kubelet's effective settings, from its command line and the files under a root folder.
+//! Flags beat drop-ins, which beat the configuration file.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::flags::Flags;
+use super::{ConfigError, yaml};
+
+pub struct Settings {
+    flags: Flags,
+    tree: Tree,
+    /// The configuration file, then each drop-in.
+    layers: Vec<yaml::Mapping>,
+}
+
+/// The file system as the kubelet sees it.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    /// Where its `/` is for us.
+    pub root: PathBuf,
+    /// Its working folder, below `root`.
+    pub cwd: PathBuf,
+}
+
+impl Tree {
+    pub fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = self.cwd.join(path);
+        self.root.join(path.strip_prefix("/").unwrap_or(&path))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PullLimits {
+    /// 0 for no limit.
+    pub qps: f64,
+    pub burst: u32,
+    pub serial: bool,
+    pub max_parallel: Option<u32>,
+}
+
+impl Default for PullLimits {
+    fn default() -> Self {
+        Self { qps: 5.0, burst: 10, serial: true, max_parallel: None }
+    }
+}
+
+impl Settings {
+    pub fn read(flags: Flags, tree: Tree) -> Result<Self, ConfigError> {
+        let mut settings = Self::of_flags(flags, tree);
+        let mut files = Vec::from_iter(settings.path("config"));
+        if let Some(folder) = settings.path("config-dir") {
+            find_drop_ins(&folder, &mut files)?;
+        }
+        settings.layers = files.iter().map(|file| yaml::read(file)).collect::<Result<_, _>>()?;
+        Ok(settings)
+    }
+
+    /// As if the files were empty.
+    pub fn of_flags(flags: Flags, tree: Tree) -> Self {
+        Self { flags, tree, layers: Vec::new() }
+    }
+
+    /// The file or folder that a flag names.
+    pub fn path(&self, flag: &str) -> Option<PathBuf> {
+        self.flags.get(flag).map(|path| self.tree.locate(path))
+    }
+
+    pub fn root_dir(&self) -> PathBuf {
+        self.path("root-dir").unwrap_or_else(|| self.tree.locate("/var/lib/kubelet"))
+    }
+
+    pub fn node_name(&self) -> Option<String> {
+        self.flags.get("hostname-override").map(|name| name.trim().to_lowercase())
+    }
+
+    pub fn pull_limits(&self) -> PullLimits {
+        let default = PullLimits::default();
+        let number = |text: String| text.parse::<u32>().ok();
+        let max_parallel = self.key("maxParallelImagePulls").and_then(number);
+        let qps = self.value("registry-qps", "registryPullQPS").and_then(number);
+        let burst = self.value("registry-burst", "registryBurst").and_then(number);
+        let serial = self.value("serialize-image-pulls", "serializeImagePulls");
+        PullLimits {
+            qps: qps.map_or(default.qps, f64::from),
+            burst: burst.filter(|&burst| burst > 0).unwrap_or(default.burst),
+            serial: match serial {
+                Some(text) => matches!(text.to_lowercase().as_str(), "true" | "t" | "1"),
+                None => max_parallel.is_none_or(|pulls| pulls < 2),
+            },
+            max_parallel,
+        }
+    }
+
+    /// A setting that has both a flag and a top-level key.
+    pub fn value(&self, flag: &str, key: &str) -> Option<String> {
+        self.flags.get(flag).map(str::to_owned).or_else(|| self.key(key))
+    }
+
+    fn key(&self, key: &str) -> Option<String> {
+        match self.layers.iter().rev().find_map(|layer| layer.get(key))? {
+            // A drop-in is a merge patch, where null restores the default.
+            Value::Null => None,
+            Value::String(text) => Some(text.clone()),
+            other => Some(other.to_string()),
+        }
+    }
+}
+
+/// Depth first in order of name, and not through links to folders.
+fn find_drop_ins(folder: &Path, found: &mut Vec<PathBuf>) -> Result<(), ConfigError> {
+    for path in yaml::list(folder)? {
+        if path.is_dir() && !path.is_symlink() {
+            find_drop_ins(&path, found)?;
+        } else if yaml::is_file_ending_in(&path, &[".conf"]) {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
