@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# The two registries, and the images that go into them.
+
+PRIVATE_REGISTRY=127.0.0.1:5000
+PUBLIC_REGISTRY=127.0.0.1:5001
+export PAUSE_IMAGE=$PUBLIC_REGISTRY/pause:1
+export ALICE=alice:alice-4f9c1e7a-password BOB=bob:bob-83d2b6c0-password
+OCI=application/vnd.oci.image
+
+start_registries() {
+  # The bcrypt hashes of the two passwords above.
+  cat >"$CLUSTER/htpasswd" <<'END'
+alice:$2y$04$7Qwvpfpsz38dW4EDuEHpi.BmsFpq0vpDtPXG9rMojZdC6qcpeZtUG
+bob:$2y$04$knUaUqkNtHddv9XlPQb20uqKFarpjOvRie3E0KMfaTk/USG7YkA3e
+END
+  start_registry private-registry "$PRIVATE_REGISTRY" "auth: {htpasswd: {realm: private, path: $CLUSTER/htpasswd}}"
+  start_registry public-registry "$PUBLIC_REGISTRY" ""
+}
+
+start_registry() {
+  local name=$1 address=$2 auth=$3
+  cat >"$CLUSTER/$name.yaml" <<END
+version: 0.1
+log: {level: error}
+http: {addr: "$address"}
+storage: {filesystem: {rootdirectory: /run/$name}}
+$auth
+END
+  start "$name" "$(command -v docker-registry || command -v registry)" serve "$CLUSTER/$name.yaml"
+}
+
+push_image() {
+  local name=${1:?which image?} repository url blob location
+  [[ $name =~ ^([^/]+)/([^:@]+):([^:@]+)$ ]] || die "'$name' is not of the form HOST/REPOSITORY:TAG"
+  url=http://${BASH_REMATCH[1]}/v2/${BASH_REMATCH[2]} repository=${BASH_REMATCH[2]}
+  local tag=${BASH_REMATCH[3]} curl=(curl -fsS --user "$ALICE" -H Expect:)
+  build_image "${2:-}" "${3:-$repository}"
+  for blob in "${BLOBS[@]}"; do
+    location=$("${curl[@]}" -X POST -o /dev/null -D - "$url/blobs/uploads/" | sed -n 's/^location: //Ip')
+    "${curl[@]}" -T "$LAYOUT/blobs/sha256/$blob" "${location%$'\r'}&digest=sha256:$blob"
+  done
+  "${curl[@]}" -T "$LAYOUT/blobs/sha256/$MANIFEST" -H "Content-Type: $OCI.manifest.v1+json" "$url/manifests/$tag"
+  echo "sha256:$CONFIG sha256:$MANIFEST"
+}
+
+load_image() {
+  local name=${1:?which image?} repository=${1#*/}
+  build_image "${2:-}" "${3:-${repository%:*}}"
+  echo '{"imageLayoutVersion":"1.0.0"}' >"$LAYOUT/oci-layout"
+  cat >"$LAYOUT/index.json" <<END
+{"schemaVersion":2,"manifests":[{$(descriptor manifest.v1+json "$MANIFEST"),"annotations":{"io.containerd.image.name":"$name"}}]}
+END
+  import_layout "$LAYOUT" "$name" >/dev/null
+  echo "sha256:$CONFIG sha256:$MANIFEST"
+}
+
+# Writes an OCI layout whose image ID depends on USER and MARK alone. Sets LAYOUT, BLOBS, CONFIG and MANIFEST.
+build_image() {
+  local user=$1 mark=$2 base top applet
+  LAYOUT=$(mktemp -d /run/image.XXXXXX)
+  trap 'rm -rf "$LAYOUT"' EXIT
+  umask 022
+  mkdir -p "$LAYOUT"/{blobs/sha256,base/bin,top}
+  cp "$BUSYBOX" "$LAYOUT/base/bin/busybox"
+  for applet in sh cat id sleep; do ln -s busybox "$LAYOUT/base/bin/$applet"; done
+  echo "$mark" >"$LAYOUT/top/mark"
+  base=$(layer "$LAYOUT/base" | add_blob)
+  top=$(layer "$LAYOUT/top" | add_blob)
+  CONFIG=$(
+    add_blob <<END
+{"architecture":"$(architecture)","os":"linux","rootfs":{"type":"layers","diff_ids":["sha256:$base","sha256:$top"]},
+"config":{"User":"$user","Env":["PATH=/bin"],
+"Cmd":["sh","-c","trap exit TERM; echo \$(id -u) \$(cat /mark); sleep 86400 & wait"]}}
+END
+  )
+  MANIFEST=$(
+    add_blob <<END
+{"schemaVersion":2,"mediaType":"$OCI.manifest.v1+json","config":{$(descriptor config.v1+json "$CONFIG")},
+"layers":[{$(descriptor layer.v1.tar "$base")},{$(descriptor layer.v1.tar "$top")}]}
+END
+  )
+  BLOBS=("$base" "$top" "$CONFIG")
+}
+
+layer() {
+  tar --create --directory "$1" --sort=name --mtime=@0 --numeric-owner .
+}
+
+add_blob() {
+  local hash
+  hash=$(tee "$LAYOUT/blob" | sha256sum)
+  mv "$LAYOUT/blob" "$LAYOUT/blobs/sha256/${hash%% *}"
+  echo "${hash%% *}"
+}
+
+descriptor() {
+  echo "\"mediaType\":\"$OCI.$1\",\"digest\":\"sha256:$2\",\"size\":$(stat -c %s "$LAYOUT/blobs/sha256/$2")"
+}

@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# containerd or CRI-O.
+
+start_runtime() {
+  mkdir -p "$CLUSTER/cni"
+  cat >"$CLUSTER/cni/pods.conflist" <<END
+{"cniVersion": "0.4.0", "name": "pods",
+ "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.78.0.0/16"}}]}
+END
+  "start_$RUNTIME"
+}
+
+start_containerd() {
+  mkdir -p "$CLUSTER/certs.d"
+  cat >"$CLUSTER/containerd.toml" <<END
+version = 2
+
+[plugins."io.containerd.internal.v1.opt"]
+path = "/var/lib/containerd/opt"
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "$PAUSE_IMAGE"
+disable_apparmor = true
+# Root may lack CAP_SYS_RESOURCE, in a container for one.
+restrict_oom_score_adj = true
+cni = { bin_dir = "$CNI_BIN", conf_dir = "$CLUSTER/cni" }
+registry = { config_path = "$CLUSTER/certs.d" }
+END
+  start runtime containerd --config "$CLUSTER/containerd.toml"
+}
+
+start_crio() {
+  write_modest_runc
+  mkdir -p "$CLUSTER/crio.conf.d"
+  echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$CLUSTER/policy.json"
+  printf '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n' >"$CLUSTER/registries.conf"
+  cat >"$CLUSTER/crio.conf" <<END
+[crio]
+storage_driver = "overlay"
+
+[crio.runtime]
+cgroup_manager = "cgroupfs"
+apparmor_profile = "unconfined"
+default_runtime = "runc"
+runtimes.runc = { runtime_path = "$CLUSTER/runc", monitor_path = "$(command -v conmon)", monitor_cgroup = "pod" }
+
+[crio.image]
+pause_image = "$PAUSE_IMAGE"
+pause_command = ""
+signature_policy = "$CLUSTER/policy.json"
+
+[crio.network]
+network_dir = "$CLUSTER/cni"
+plugin_dirs = ["$CNI_BIN"]
+END
+  start runtime crio --config "$CLUSTER/crio.conf" --config-dir "$CLUSTER/crio.conf.d" \
+    --registries-conf "$CLUSTER/registries.conf"
+}
+
+# CRI-O has no switch for what needs CAP_SYS_RESOURCE or a hugetlb cgroup, so take it out of each bundle.
+write_modest_runc() {
+  cat >"$CLUSTER/runc" <<END
+#!/usr/bin/env bash
+arguments=("\$@")
+while ((\$# > 1)) && [[ \$1 != --bundle ]]; do shift; done
+if ((\$# > 1)); then
+  "$(command -v jq)" 'del(.linux.resources.hugepageLimits, .process.rlimits, .process.oomScoreAdj)' \\
+    "\$2/config.json" >"\$2/modest.json" && mv "\$2/modest.json" "\$2/config.json"
+fi
+exec "$(command -v runc)" "\${arguments[@]}"
+END
+  chmod +x "$CLUSTER/runc"
+}
+
+import_layout() {
+  local layout=$1 name=$2
+  if [[ $RUNTIME == crio ]]; then
+    require skopeo
+    skopeo --insecure-policy copy "oci:$layout" "containers-storage:$name"
+  else
+    tar --create --directory "$layout" oci-layout index.json blobs | ctr --namespace k8s.io images import -
+  fi
+}
