@@ -1,0 +1,234 @@
+//! A scriptable API server on loopback, with TLS. It runs on a thread of its own.
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::{Request, Response};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::WebPkiClientVerifier;
+use serde_json::{Value, json};
+use tokio::sync::{oneshot, watch};
+use tokio_rustls::TlsAcceptor;
+
+/// What the server accepts until told otherwise.
+pub const TOKEN: &str = "node-token";
+
+pub struct ApiServer {
+    address: SocketAddr,
+    authority: CertifiedIssuer<'static, KeyPair>,
+    script: watch::Sender<Script>,
+    _stop: oneshot::Sender<()>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// The answer is made up at once, but sent only when the fault is lifted.
+    Hang,
+    Status(u16),
+}
+
+#[derive(Default)]
+struct Script {
+    objects: HashMap<String, Value>,
+    /// By the start of the paths they apply to.
+    faults: HashMap<String, Fault>,
+    /// A bearer token, or a client certificate as DER.
+    accepted: Vec<u8>,
+    requests: Vec<String>,
+    version: u64,
+}
+
+impl ApiServer {
+    pub fn start() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "cluster authority");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let script = watch::Sender::new(Script { accepted: TOKEN.into(), ..Script::default() });
+        let (stop, stopped) = oneshot::channel();
+        let server = serve(listener, acceptor(&authority), script.clone());
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.unwrap().block_on(async {
+                tokio::spawn(server);
+                stopped.await.ok()
+            })
+        });
+        Self { address, authority, script, _stop: stop }
+    }
+
+    pub fn write_kubeconfig(&self, path: &Path) {
+        self.write_kubeconfig_as(path, json!({ "token": TOKEN }));
+    }
+
+    pub fn write_kubeconfig_as(&self, path: &Path, user: Value) {
+        let cluster = json!({
+            "server": format!("https://{}", self.address),
+            "certificate-authority-data": STANDARD.encode(self.authority.pem()),
+        });
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "node",
+            "contexts": [{ "name": "node", "context": { "cluster": "test", "user": "node" } }],
+            "clusters": [{ "name": "test", "cluster": cluster }],
+            "users": [{ "name": "node", "user": user }],
+        });
+        std::fs::write(path, kubeconfig.to_string()).unwrap();
+    }
+
+    /// From now on only this token is accepted.
+    pub fn require_token(&self, token: &str) {
+        self.script.send_modify(|script| script.accepted = token.into());
+    }
+
+    /// A new certificate and its key as PEM. From now on only that certificate is accepted.
+    pub fn require_new_certificate(&self) -> (String, String) {
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::default().signed_by(&key, &self.authority).unwrap();
+        self.script.send_modify(|script| script.accepted = certificate.der().to_vec());
+        (certificate.pem(), key.serialize_pem())
+    }
+
+    /// Stores a pod or a secret, under the next resource version unless it has one.
+    pub fn put(&self, mut object: Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap();
+        let resource = format!("{}s", text("/kind").to_lowercase());
+        let path = path(&resource, text("/metadata/namespace"), text("/metadata/name"));
+        self.script.send_modify(|script| {
+            script.version += 1;
+            let metadata = object["metadata"].as_object_mut().unwrap();
+            metadata.entry("resourceVersion").or_insert(script.version.to_string().into());
+            script.objects.insert(path, object);
+        });
+    }
+
+    pub fn delete(&self, path: &str) {
+        self.script.send_modify(|script| drop(script.objects.remove(path)));
+    }
+
+    /// Applies to every path that starts with `prefix`, so `/` is the whole server.
+    pub fn fail(&self, prefix: &str, fault: Fault) {
+        self.script.send_modify(|script| script.faults.extend([(prefix.to_owned(), fault)]));
+    }
+
+    pub fn recover(&self) {
+        self.script.send_modify(|script| script.faults.clear());
+    }
+
+    /// The path and query of every request so far. Any but a GET is preceded by its method.
+    pub fn requests(&self) -> Vec<String> {
+        self.script.borrow().requests.clone()
+    }
+
+    pub fn count(&self, path: &str) -> usize {
+        self.requests().iter().filter(|request| *request == path).count()
+    }
+}
+
+pub fn path(resource: &str, namespace: &str, name: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/{resource}/{name}")
+}
+
+/// A pod with one container, `app`, whose policy is `IfNotPresent`.
+pub fn pod(namespace: &str, name: &str, uid: &str, image: &str, secrets: &[&str]) -> Value {
+    let secrets: Vec<_> = secrets.iter().map(|name| json!({ "name": name })).collect();
+    json!({
+        "kind": "Pod",
+        "metadata": { "namespace": namespace, "name": name, "uid": uid },
+        "spec": {
+            "imagePullSecrets": secrets,
+            "containers": [{ "name": "app", "image": image, "imagePullPolicy": "IfNotPresent" }],
+        },
+    })
+}
+
+pub fn pull_secret(namespace: &str, name: &str, host: &str, user: &str, password: &str) -> Value {
+    let auth = STANDARD.encode(format!("{user}:{password}"));
+    secret(namespace, name, &json!({ "auths": { host: { "auth": auth } } }).to_string())
+}
+
+pub fn secret(namespace: &str, name: &str, docker_config: &str) -> Value {
+    json!({
+        "kind": "Secret",
+        "metadata": { "namespace": namespace, "name": name },
+        "type": "kubernetes.io/dockerconfigjson",
+        "data": { ".dockerconfigjson": STANDARD.encode(docker_config) },
+    })
+}
+
+fn acceptor(authority: &CertifiedIssuer<'static, KeyPair>) -> TlsAcceptor {
+    let key = KeyPair::generate().unwrap();
+    let params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    let chain = vec![params.signed_by(&key, authority).unwrap().der().clone()];
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(authority.der().clone()).unwrap();
+    let clients = WebPkiClientVerifier::builder(roots.into()).allow_unauthenticated().build();
+    let config = rustls::ServerConfig::builder()
+        .with_client_cert_verifier(clients.unwrap())
+        .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into());
+    Arc::new(config.unwrap()).into()
+}
+
+async fn serve(listener: TcpListener, acceptor: TlsAcceptor, script: watch::Sender<Script>) {
+    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+    while let Ok((stream, _)) = listener.accept().await {
+        let (acceptor, script) = (acceptor.clone(), script.clone());
+        tokio::spawn(async move {
+            stream.set_nodelay(true).ok()?;
+            let stream = acceptor.accept(stream).await.ok()?;
+            let certificate = stream.get_ref().1.peer_certificates().map(|chain| chain[0].to_vec());
+            let service = service_fn(|request| answer(request, certificate.clone(), &script));
+            http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+        });
+    }
+}
+
+async fn answer<B>(
+    request: Request<B>,
+    certificate: Option<Vec<u8>>,
+    script: &watch::Sender<Script>,
+) -> Result<Response<String>, Infallible> {
+    let line = format!("{} {}", request.method(), request.uri());
+    let path = line.trim_start_matches("GET ");
+    let header = request.headers().get("authorization");
+    let token = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    let (status, body) = script.borrow().answer(path, certificate.as_deref().or(token));
+    script.send_modify(|script| script.requests.push(path.to_owned()));
+    script.subscribe().wait_for(|script| script.fault(path) != Some(Fault::Hang)).await.unwrap();
+    Ok(Response::builder().status(status).body(body.to_string()).unwrap())
+}
+
+impl Script {
+    fn answer(&self, path: &str, identity: Option<&[u8]>) -> (u16, Value) {
+        let failure = |code, message| (code, json!({ "kind": "Status", "message": message }));
+        match (self.fault(path), self.objects.get(path)) {
+            _ if identity != Some(&self.accepted) => failure(401, "Unauthorized"),
+            (Some(Fault::Status(code)), _) => failure(code, "scripted failure"),
+            (_, Some(object)) => (200, object.clone()),
+            _ if path == "/readyz" => (200, "ok".into()),
+            // The Node authorizer does not tell a node which pods exist.
+            _ if path.contains("/pods/") => {
+                failure(403, "no relationship found between node 'test' and this object")
+            }
+            _ => failure(404, "not found"),
+        }
+    }
+
+    fn fault(&self, path: &str) -> Option<Fault> {
+        self.faults.iter().find(|(prefix, _)| path.starts_with(*prefix)).map(|(_, fault)| *fault)
+    }
+}
