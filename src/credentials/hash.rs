@@ -27,17 +27,8 @@ impl HashKey {
     }
 
     pub fn hash(&self, credentials: &Credentials) -> AuthHash {
-        self.hash_parts(credentials.parts())
-    }
-
-    /// Identifies the key without revealing it.
-    pub fn fingerprint(&self) -> AuthHash {
-        self.hash_parts(std::iter::empty())
-    }
-
-    fn hash_parts<'a>(&self, parts: impl Iterator<Item = &'a [u8]>) -> AuthHash {
         let mut mac = Hmac::<Sha256>::new_from_slice(&*self.0).expect("HMAC takes any key length");
-        for part in parts {
+        for part in credentials.parts() {
             mac.update(&(part.len() as u64).to_be_bytes());
             mac.update(part);
         }

@@ -1,12 +1,16 @@
 //! Image names and IDs, parsed once at the edge.
 
+mod host;
 mod id;
 mod pattern;
 mod reference;
+mod stored;
 
+pub use host::Host;
 pub use id::{Digest, ImageId};
 pub use pattern::RepositoryPattern;
 pub use reference::{Reference, Repository};
+pub use stored::Image;
 
 /// Text that is not the name, ID or pattern it should be.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Digest, ImageId, ParseError};
+use super::{Digest, Host, ImageId, ParseError};
 use crate::text::serde_as_string;
 
 const DOCKER_HUB: &str = "docker.io";
@@ -64,6 +64,11 @@ impl Repository {
     /// The registry's host, with its port if it has one.
     pub fn host(&self) -> &str {
         self.0.split_once('/').unwrap_or_default().0
+    }
+
+    /// The registry whose settings apply.
+    pub fn registry(&self) -> Host {
+        Host::of_valid(self.host())
     }
 
     pub fn path(&self) -> &str {

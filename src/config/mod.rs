@@ -1,0 +1,166 @@
+//! Settings: their keys, their defaults, and the YAML file that holds them.
+
+mod file;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use file::{ConfigError, DEFAULT_PATH};
+pub use values::{ByteSize, Endpoint, KubeconfigChoice, Period, SecretName};
+
+use crate::image::{Host, Repository, RepositoryPattern};
+use crate::policy::{Lifetime, Mode, NamespacePattern, PreloadPolicy, Rules, Selector};
+
+/// Every setting. `docs/configuration.md` describes each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: Endpoint,
+    pub runtime_endpoint: Option<Endpoint>,
+    pub state_dir: PathBuf,
+    pub audit_log: PathBuf,
+    pub audit_log_max_size: ByteSize,
+    pub audit_log_max_files: u32,
+    pub metrics_address: Option<SocketAddr>,
+    pub node_name: Option<String>,
+    pub cluster_name: Option<String>,
+    pub kubeconfig: KubeconfigChoice,
+    pub kubelet_version: Option<String>,
+    pub mode: Mode,
+    pub enforce_namespaces: Vec<NamespacePattern>,
+    pub policy: PreloadPolicy,
+    pub allowlist: Vec<RepositoryPattern>,
+    pub exempt_namespaces: Vec<NamespacePattern>,
+    pub exempt_images: Vec<RepositoryPattern>,
+    pub recheck_period: Period,
+    pub outage_grace: Period,
+    pub recheck_restarts: bool,
+    pub registries: BTreeMap<Host, RegistrySettings>,
+    pub trusted_registries: Vec<Host>,
+    pub revocations: Vec<Revocation>,
+    pub crio_auth_dir: PathBuf,
+    pub on_failure: Option<OnFailure>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: Endpoint("/run/pullproof/pullproof.sock".into()),
+            runtime_endpoint: None,
+            state_dir: "/var/lib/pullproof".into(),
+            audit_log: "/var/log/pullproof/audit.log".into(),
+            audit_log_max_size: ByteSize(100 << 20),
+            audit_log_max_files: 5,
+            metrics_address: None,
+            node_name: None,
+            cluster_name: None,
+            kubeconfig: KubeconfigChoice::Auto,
+            kubelet_version: None,
+            mode: Mode::default(),
+            enforce_namespaces: Vec::new(),
+            policy: PreloadPolicy::default(),
+            allowlist: Vec::new(),
+            exempt_namespaces: vec!["kube-system".parse().expect("a valid namespace")],
+            exempt_images: Vec::new(),
+            recheck_period: Period::hours(24),
+            outage_grace: Period::hours(7 * 24),
+            recheck_restarts: false,
+            registries: BTreeMap::new(),
+            trusted_registries: Vec::new(),
+            revocations: Vec::new(),
+            crio_auth_dir: "/etc/crio/auth".into(),
+            on_failure: None,
+        }
+    }
+}
+
+impl Config {
+    pub fn rules(&self) -> Rules {
+        let lifetime = |own: &RegistrySettings| Lifetime {
+            recheck_period: own.recheck_period.unwrap_or(self.recheck_period).0,
+            outage_grace: own.outage_grace.unwrap_or(self.outage_grace).0,
+        };
+        let registries = self.registries.iter();
+        Rules {
+            policy: self.policy,
+            allowlist: self.allowlist.clone(),
+            exempt_namespaces: self.exempt_namespaces.clone(),
+            exempt_images: self.exempt_images.clone(),
+            recheck_restarts: self.recheck_restarts,
+            lifetime: lifetime(&RegistrySettings::default()),
+            registry_lifetimes: registries.map(|(host, own)| (host.clone(), lifetime(own))).collect(),
+        }
+    }
+
+    pub fn verify_for(&self, repository: &Repository) -> Verify {
+        self.registries.get(&repository.registry()).map_or_else(Verify::default, |own| own.verify)
+    }
+
+    /// Refuses combinations in which a setting would silently do nothing.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        let takes_allowlist = self.policy == PreloadPolicy::NeverVerifyAllowlistedImages;
+        let problem = if !takes_allowlist && !self.allowlist.is_empty() {
+            "allowlist has no effect with this policy; set policy to \
+             NeverVerifyAllowlistedImages, or use exemptImages"
+        } else if self.revocations.iter().any(|r| r.repository.is_some() && r.secret.is_some()) {
+            "an entry of revocations names both a repository and a secret; write two entries"
+        } else if [&self.state_dir, &self.audit_log].iter().any(|p| p.as_os_str().is_empty()) {
+            "stateDir and auditLog cannot be empty; leave them out for the defaults"
+        } else {
+            return Ok(());
+        };
+        Err(ConfigError::Conflict(problem))
+    }
+}
+
+/// What differs for one registry host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct RegistrySettings {
+    pub recheck_period: Option<Period>,
+    pub outage_grace: Option<Period>,
+    pub verify: Verify,
+}
+
+/// Whose word counts that credentials may pull an image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verify {
+    #[default]
+    Runtime,
+    Direct,
+}
+
+/// What takes the socket when the daemon keeps crashing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    Relay,
+    Block,
+}
+
+/// Voids the proofs made before a time: for a repository, a Secret, or else everything.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Revocation {
+    pub before: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<RepositoryPattern>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<SecretName>,
+}
+
+impl Revocation {
+    pub fn selector(&self) -> Selector {
+        match (&self.repository, &self.secret) {
+            (Some(pattern), _) => Selector::Repository(pattern.clone()),
+            (None, Some(secret)) => Selector::Secret(secret.to_string()),
+            (None, None) => Selector::Everything,
+        }
+    }
+}

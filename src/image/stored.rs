@@ -1,0 +1,59 @@
+use std::collections::BTreeSet;
+
+use super::{Digest, ImageId, Reference, Repository};
+
+/// An image as the runtime lists it. Any registry can add itself to `names`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub id: ImageId,
+    /// The ID as the runtime spells it.
+    pub runtime_id: String,
+    pub names: Vec<Reference>,
+    pub pinned: bool,
+}
+
+impl Image {
+    pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
+        self.names.iter().map(|name| &name.repository)
+    }
+
+    pub fn digests_in<'a>(&'a self, repository: &'a Repository) -> impl Iterator<Item = &'a Digest> {
+        let names = self.names.iter().filter(move |name| name.repository == *repository);
+        names.filter_map(|name| name.digest.as_ref())
+    }
+
+    /// The repository by which the runtime resolved `name` to this image, if that is certain.
+    /// With `searches`, the runtime looks for a short name in other registries than Docker Hub.
+    pub fn repository_named(&self, name: &Reference, searches: bool) -> Option<&Repository> {
+        if !(searches && name.is_short) {
+            return self.repositories().find(|listed| **listed == name.repository);
+        }
+        let path = name.repository.path();
+        let suffix = format!("/{}", path.strip_prefix("library/").unwrap_or(path));
+        let alike = self.repositories().filter(|listed| listed.as_str().ends_with(&suffix));
+        let alike: BTreeSet<&Repository> = alike.collect();
+        alike.first().copied().filter(|_| alike.len() == 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repository_named(listed: &[&str], name: &str, searches: bool) -> Option<String> {
+        let names = listed.iter().map(|name| name.parse().unwrap()).collect();
+        let image = Image { id: [0; 32].into(), runtime_id: String::new(), names, pinned: false };
+        image.repository_named(&name.parse().unwrap(), searches).map(Repository::to_string)
+    }
+
+    #[test]
+    fn a_short_name_means_docker_hub_unless_the_runtime_searches() {
+        assert_eq!(repository_named(&["r.example/app:1"], "app:1", false), None);
+        assert_eq!(repository_named(&["r.example/app:1"], "app:1", true).unwrap(), "r.example/app");
+    }
+
+    #[test]
+    fn a_short_name_that_fits_two_hosts_names_neither() {
+        assert_eq!(repository_named(&["r.example/app:1", "t.example/app:1"], "app:1", true), None);
+    }
+}

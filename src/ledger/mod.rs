@@ -1,0 +1,252 @@
+//! What is known about each image: an in-memory index over one file per image ID.
+//!
+//! Memory is the truth and the disk follows. A lost write costs a recheck and never opens an
+//! image, because "preloaded" is a record too, and [`arrivals`] decides who may get one.
+
+mod arrivals;
+mod clock;
+mod files;
+mod startup;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+pub use arrivals::{PullScope, PullTicket};
+pub use files::{ModeOverride, StateDir};
+pub use startup::LedgerError;
+
+use crate::credentials::{AuthHash, Credentials, HashKey};
+use crate::image::{Image, ImageId, Repository};
+use crate::policy::Record;
+use arrivals::{Arrivals, Origin};
+use clock::Clock;
+use files::{Marker, NodeState};
+use writer::Writer;
+
+/// The longest that anything waits for the disk.
+const DISK_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Ledger {
+    index: Arc<Index>,
+    arrivals: Arc<Mutex<Arrivals>>,
+    key: HashKey,
+    clock: Clock,
+    /// `None` when the folder belongs to a newer version, and must not be touched.
+    disk: Option<Disk>,
+}
+
+#[derive(Default)]
+struct Index {
+    records: DashMap<ImageId, Record>,
+    node: Mutex<NodeState>,
+}
+
+struct Disk {
+    writer: Writer,
+    marker: Marker,
+    marked: OnceCell<()>,
+    _lock: std::fs::File,
+}
+
+/// When the runtime was asked for its images. Take and apply one listing at a time.
+pub struct ListingStart(Instant);
+
+impl Ledger {
+    pub fn hash(&self, credentials: &Credentials) -> AuthHash {
+        self.key.hash(credentials)
+    }
+
+    /// The time for proofs and grants. It does not follow the wall clock backwards.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn contains(&self, id: ImageId) -> bool {
+        self.index.records.contains_key(&id)
+    }
+
+    /// An image with no record reads as "restricted, no proofs".
+    pub fn read<T>(&self, id: ImageId, read: impl FnOnce(&Record) -> T) -> T {
+        match self.index.records.get(&id) {
+            Some(record) => read(&record),
+            None => read(&Record::default()),
+        }
+    }
+
+    pub fn read_all(&self, mut read: impl FnMut(ImageId, &Record)) {
+        self.index.records.iter().for_each(|entry| read(*entry.key(), entry.value()));
+    }
+
+    /// Changes a record, if there is one. `change` returns whether the disk must follow.
+    pub fn update(&self, id: ImageId, change: impl FnOnce(&mut Record) -> bool) {
+        if self.index.records.get_mut(&id).is_some_and(|mut record| change(&mut record)) {
+            self.save(Some(id));
+        }
+    }
+
+    pub fn update_all(&self, mut change: impl FnMut(ImageId, &mut Record) -> bool) {
+        for mut entry in self.index.records.iter_mut() {
+            let id = *entry.key();
+            if change(id, entry.value_mut()) {
+                self.save(Some(id));
+            }
+        }
+    }
+
+    /// Call before a pull reaches the runtime. Dropping the ticket means that it ended badly.
+    pub async fn begin_pull(&self, scope: PullScope) -> PullTicket {
+        let ticket = PullTicket::issue(&self.arrivals, scope);
+        self.mark_running().await;
+        ticket
+    }
+
+    /// Notes the image that a pull returned. It has no new proof yet.
+    pub fn land(&self, ticket: PullTicket, image: &Image) {
+        let mut arrivals = self.arrivals.lock();
+        if !self.contains(image.id) {
+            self.create(image, Origin::MaybePulled);
+        }
+        arrivals.land(&ticket, image.id);
+        drop(arrivals);
+    }
+
+    pub fn begin_listing(&self) -> ListingStart {
+        self.arrivals.lock().begin_listing();
+        ListingStart(Instant::now())
+    }
+
+    /// Gives every listed image a record, and drops the records of images that are gone.
+    pub fn apply_listing(&self, start: ListingStart, images: &[Image]) {
+        let mut arrivals = self.arrivals.lock();
+        for image in images {
+            if self.contains(image.id) {
+                self.note_pinned(image);
+            } else {
+                self.create(image, arrivals.origin_of(image));
+            }
+        }
+        let listed: HashSet<ImageId> = images.iter().map(|image| image.id).collect();
+        self.index.records.retain(|id, _| {
+            let keep = listed.contains(id) || arrivals.landed_since_listing(*id);
+            if !keep {
+                self.save(Some(*id));
+            }
+            keep
+        });
+        for unreadable in arrivals.end_listing(start.0) {
+            self.save(Some(unreadable));
+        }
+    }
+
+    pub fn note_pinned(&self, image: &Image) {
+        self.update(image.id, |record| {
+            std::mem::replace(&mut record.pinned, image.pinned) != image.pinned
+        });
+    }
+
+    /// When a listing can next lift a doubt about where unknown images come from.
+    pub fn next_doubt_ends(&self) -> Option<Instant> {
+        self.arrivals.lock().next_doubt_ends()
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.index.node.lock().adopted
+    }
+
+    pub fn set_adopted(&self) {
+        self.update_node(|node| node.adopted = true);
+    }
+
+    pub fn mode_override(&self) -> Option<ModeOverride> {
+        self.index.node.lock().mode_override.filter(ModeOverride::is_current)
+    }
+
+    pub fn set_mode_override(&self, mode_override: Option<ModeOverride>) {
+        self.update_node(|node| node.mode_override = mode_override);
+    }
+
+    /// Notes the time on disk, and moves every stored time along if the wall clock went back.
+    pub fn keep_time(&self) {
+        if let Some(jump) = self.clock.follow_wall_clock() {
+            tracing::warn!("the clock went back by {jump:#}; proofs keep their age");
+            self.update_all(|_, record| clock::move_back(record, jump, false));
+        }
+        self.update_node(|node| node.clock = self.now());
+    }
+
+    /// Waits briefly, and tells whether all changes so far are on disk.
+    pub async fn sync(&self) -> bool {
+        let Some(disk) = &self.disk else { return false };
+        tokio::time::timeout(DISK_PATIENCE, disk.writer.sync()).await.unwrap_or(false)
+    }
+
+    /// Whether the last attempt to write succeeded.
+    pub fn is_saving(&self) -> bool {
+        self.disk.as_ref().is_some_and(|disk| disk.writer.is_healthy())
+    }
+
+    /// A new ledger gets its marker only here, once its first records are on disk, so that an
+    /// early crash does not cost preloaded images their exemption.
+    pub async fn mark_running(&self) {
+        let Some(disk) = &self.disk else { return };
+        let mark = async || {
+            self.sync().await;
+            let marker = disk.marker.clone();
+            tokio::task::spawn_blocking(move || marker.set()).await.ok();
+        };
+        disk.marked.get_or_init(mark).await;
+    }
+
+    /// A clean stop: everything is written, and only then is the marker removed.
+    pub async fn close(&self) {
+        let Some(disk) = &self.disk else { return };
+        let doubts = self.arrivals.lock().close();
+        self.update_node(|node| {
+            (node.clock, node.doubts, node.records) = (self.now(), doubts, self.index.records.len());
+        });
+        if self.sync().await {
+            disk.marker.clear();
+        } else {
+            tracing::warn!("the ledger is not all on disk; the next start counts as unclean");
+        }
+    }
+
+    fn create(&self, image: &Image, origin: Origin) {
+        let names: BTreeSet<Repository> = image.repositories().cloned().collect();
+        let hosts: BTreeSet<&str> = names.iter().map(Repository::host).collect();
+        let record = match origin {
+            Origin::Undecided => return,
+            Origin::Preloaded => {
+                Record { preloaded: Some(names.clone()), suppliers: names, ..Record::default() }
+            }
+            // With several hosts, nothing tells which one supplied it and which only named it.
+            Origin::MaybePulled if hosts.len() > 1 => Record::default(),
+            Origin::MaybePulled => Record { suppliers: names, ..Record::default() },
+        };
+        self.index.records.insert(image.id, Record { pinned: image.pinned, ..record });
+        self.save(Some(image.id));
+    }
+
+    fn update_node(&self, change: impl FnOnce(&mut NodeState)) {
+        change(&mut self.index.node.lock());
+        self.save(None);
+    }
+
+    /// Queues a record, or with `None` the node's state.
+    fn save(&self, id: Option<ImageId>) {
+        if let Some(disk) = &self.disk {
+            disk.writer.queue(id);
+        }
+    }
+}

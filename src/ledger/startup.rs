@@ -1,0 +1,140 @@
+//! Opening a ledger, and deciding how far what it holds can be trusted.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use zeroize::Zeroizing;
+
+use super::arrivals::Arrivals;
+use super::clock::{self, Clock, WallClock};
+use super::files::{self, Contents, FORMAT, Marker, StateDir};
+use super::writer::Writer;
+use super::{Disk, Index, Ledger, PullScope};
+use crate::credentials::HashKey;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error("cannot use the state folder {}: {cause}; choose another with --state-dir", path.display())]
+    Folder { path: PathBuf, cause: io::Error },
+    #[error("another pullproof is using the state folder {}; stop it first", .0.display())]
+    InUse(PathBuf),
+}
+
+impl Ledger {
+    /// Takes the folder's lock and loads it. `fallback_marker` is a path on another file system.
+    pub fn open(dir: StateDir, fallback_marker: PathBuf, wall: WallClock) -> Result<Self, LedgerError> {
+        let failed = |cause| LedgerError::Folder { path: dir.0.clone(), cause };
+        let lock = File::open(&dir.0).or_else(|_| dir.create().and_then(|()| File::open(&dir.0)));
+        let lock = lock.map_err(failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => LedgerError::InUse(dir.0.clone()),
+            TryLockError::Error(cause) => failed(cause),
+        })?;
+        let contents = dir.read().map_err(failed)?;
+        let stored_key = dir.read_key();
+        let has_new_key = stored_key.is_none();
+        let mut ledger = Self {
+            index: Arc::new(Index::default()),
+            arrivals: Arc::new(Mutex::new(Arrivals::default())),
+            key: stored_key.map_or_else(HashKey::generate, Ok).map_err(failed)?,
+            clock: Clock::new(wall),
+            disk: None,
+        };
+
+        let marker = Marker::new(&dir, fallback_marker);
+        if let Some(format) = contents.newer_format {
+            tracing::error!(
+                "the ledger in {} has format {format}, and this pullproof reads up to {FORMAT}; \
+                 it is left as it is, and every image needs a new proof. Upgrade pullproof.",
+                dir.0.display()
+            );
+            // The newer version must learn that it missed pulls.
+            marker.only_fallback().set();
+            ledger.arrivals.lock().doubt(PullScope::Anything);
+            return Ok(ledger);
+        }
+
+        let was_bypassed = dir.bypassed_path().exists();
+        let is_new = contents.records.is_empty() && contents.unreadable.is_empty();
+        let mut doubt = if was_bypassed {
+            Some("the kubelet ran without pullproof")
+        } else if marker.is_set() {
+            Some("the last stop was not clean")
+        } else {
+            contents.loss()
+        };
+        ledger.load(contents);
+
+        let mut node = ledger.index.node.lock();
+        node.adopted &= !was_bypassed;
+        let is_writable = dir.create().and_then(|()| dir.write_node(&node)).is_ok();
+        drop(node);
+        if !is_writable {
+            doubt = doubt.or(Some("the state folder cannot be written"));
+        }
+        if let Some(cause) = doubt {
+            tracing::warn!("{cause}, so no image without a record counts as preloaded for a minute");
+            ledger.arrivals.lock().doubt(PullScope::Anything);
+        }
+        let marked = OnceCell::new_with((!is_new || doubt.is_some()).then(|| marker.set()));
+        if is_writable {
+            files::remove(&dir.bypassed_path()).ok();
+        }
+
+        let unsaved_key = has_new_key.then(|| Zeroizing::new(ledger.key.as_bytes().to_vec()));
+        let writer = Writer::start(dir.clone(), ledger.index.clone(), unsaved_key).map_err(failed)?;
+        ledger.disk = Some(Disk { writer, marker, marked, _lock: lock });
+        ledger.distrust_times_from_the_future();
+        if has_new_key && !is_new {
+            tracing::warn!("the ledger's key is lost, so every proof must be made again");
+            ledger.update_all(|_, record| !std::mem::take(&mut record.proofs).is_empty());
+        }
+        ledger.keep_time();
+        Ok(ledger)
+    }
+
+    fn load(&self, contents: Contents) {
+        // A ledger that has records has been in use: adopting again would undo revocations.
+        let adopted = !contents.records.is_empty();
+        let node = contents.node.unwrap_or_else(|| files::NodeState { adopted, ..Default::default() });
+        let mut arrivals = self.arrivals.lock();
+        node.doubts.iter().for_each(|scope| arrivals.doubt(scope.clone()));
+        *self.index.node.lock() = node;
+        for id in &contents.unreadable {
+            tracing::warn!("the record of {id} is unreadable; the image is restricted, with no proofs");
+        }
+        arrivals.note_unreadable(contents.unreadable);
+        for (id, mut record) in contents.records {
+            record.proofs.shrink_to_fit();
+            self.index.records.insert(id, record);
+        }
+    }
+
+    /// The clock went back while we were down, and nothing says how long that was.
+    fn distrust_times_from_the_future(&self) {
+        let mut latest = self.index.node.lock().clock;
+        self.read_all(|_, record| {
+            latest = record.proofs.iter().map(|proof| proof.at).fold(latest, Ord::max);
+        });
+        let jump = latest.duration_since(self.now());
+        if jump.is_positive() {
+            tracing::warn!("the clock went back by at least {jump:#}; every proof is due for a recheck");
+            self.update_all(|_, record| clock::move_back(record, jump, true));
+        }
+    }
+}
+
+impl Contents {
+    fn loss(&self) -> Option<&'static str> {
+        let found = self.records.len() + self.unreadable.len();
+        match &self.node {
+            None if found > 0 => Some("the ledger's node.json is lost"),
+            Some(node) if found < node.records => Some("records are missing from the ledger"),
+            _ => None,
+        }
+    }
+}

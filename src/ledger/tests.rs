@@ -1,0 +1,203 @@
+use std::fs;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use jiff::SignedDuration;
+use tempfile::TempDir;
+
+use super::*;
+use crate::policy::{Holder, Proof};
+
+struct Node {
+    dir: TempDir,
+    clock_offset_hours: Arc<AtomicI64>,
+}
+
+impl Node {
+    fn new() -> Self {
+        Self { dir: TempDir::new().unwrap(), clock_offset_hours: Arc::default() }
+    }
+
+    fn path(&self, name: &str) -> std::path::PathBuf {
+        self.dir.path().join("state").join(name)
+    }
+
+    fn record_path(&self, image: &Image) -> std::path::PathBuf {
+        self.path(&format!("images/{}.json", image.id.hex()))
+    }
+
+    fn try_open(&self) -> Result<Ledger, LedgerError> {
+        let offset = self.clock_offset_hours.clone();
+        let wall = move || Timestamp::now() + SignedDuration::from_hours(offset.load(Ordering::SeqCst));
+        Ledger::open(StateDir(self.path("")), self.dir.path().join("marker"), Box::new(wall))
+    }
+
+    fn open(&self) -> Ledger {
+        self.try_open().unwrap()
+    }
+
+    /// A cleanly stopped ledger in which `image` was pulled.
+    async fn with_pulled(image: &Image) -> Self {
+        let node = Self::new();
+        let ledger = node.open();
+        pull(&ledger, image).await;
+        ledger.close().await;
+        node
+    }
+}
+
+fn image(n: u8) -> Image {
+    let names = vec![format!("r.example/app{n}:1").parse().unwrap()];
+    Image { id: [n; 32].into(), runtime_id: String::new(), names, pinned: false }
+}
+
+fn scope(image: &Image) -> PullScope {
+    PullScope::Repository(image.names[0].repository.clone())
+}
+
+async fn pull(ledger: &Ledger, image: &Image) {
+    ledger.land(ledger.begin_pull(scope(image)).await, image);
+    let proof = Proof::new(Holder::Anonymous, image.names[0].repository.clone(), ledger.now());
+    ledger.update(image.id, |record| {
+        record.add_proof(proof);
+        true
+    });
+}
+
+/// Lists these images, and tells which are on record as preloaded.
+fn preloaded<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
+    ledger.apply_listing(ledger.begin_listing(), &images);
+    images.map(|image| ledger.read(image.id, |record| record.preloaded.is_some()))
+}
+
+fn proofs(ledger: &Ledger, image: &Image) -> Vec<Proof> {
+    ledger.read(image.id, |record| record.proofs.clone())
+}
+
+async fn a_minute_passes() {
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::resume();
+}
+
+#[tokio::test]
+async fn an_image_that_a_pull_in_flight_can_have_brought_is_not_preloaded() {
+    let node = Node::new();
+    let ledger = node.open();
+    let _ticket = ledger.begin_pull(scope(&image(1))).await;
+    let nameless = Image { names: Vec::new(), ..image(3) };
+    assert_eq!(preloaded(&ledger, [image(1), image(2), nameless]), [false, true, false]);
+}
+
+#[tokio::test]
+async fn a_failed_pull_casts_doubt_until_a_listing_after_its_minute() {
+    let node = Node::new();
+    let ledger = node.open();
+    drop(ledger.begin_pull(scope(&image(1))).await);
+    a_minute_passes().await;
+    assert_eq!(preloaded(&ledger, [image(1)]), [false]);
+    assert_eq!(preloaded(&ledger, [Image { id: [9; 32].into(), ..image(1) }]), [true]);
+}
+
+#[tokio::test]
+async fn a_pull_cut_off_by_a_clean_stop_casts_doubt_on_its_repository_alone() {
+    let node = Node::new();
+    let ledger = node.open();
+    let _ticket = ledger.begin_pull(scope(&image(1))).await;
+    ledger.close().await;
+    drop(ledger);
+    assert_eq!(preloaded(&node.open(), [image(1), image(2)]), [false, true]);
+}
+
+#[tokio::test]
+async fn after_an_unclean_stop_no_unknown_image_is_preloaded_for_a_minute() {
+    let node = Node::with_pulled(&image(1)).await;
+    drop(node.open());
+    let ledger = node.open();
+    assert_eq!(preloaded(&ledger, [image(2)]), [false]);
+    a_minute_passes().await;
+    assert_eq!(preloaded(&ledger, [image(2)]), [false]);
+    assert_eq!(preloaded(&ledger, [image(2), image(3)]), [false, true]);
+}
+
+#[tokio::test]
+async fn a_crash_before_the_runtime_ever_answered_costs_no_exemption() {
+    let node = Node::new();
+    drop(node.open());
+    assert_eq!(preloaded(&node.open(), [image(1)]), [true]);
+}
+
+#[tokio::test]
+async fn images_that_came_while_we_were_out_of_the_path_are_not_preloaded() {
+    let node = Node::with_pulled(&image(1)).await;
+    StateDir(node.path("")).mark_bypassed().unwrap();
+    assert_eq!(preloaded(&node.open(), [image(2)]), [false]);
+}
+
+#[tokio::test]
+async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
+    let node = Node::with_pulled(&image(1)).await;
+    let ledger = node.open();
+    let start = ledger.begin_listing();
+    pull(&ledger, &image(2)).await;
+    ledger.apply_listing(start, &[]);
+    assert!(ledger.sync().await);
+    assert_eq!([1, 2].map(|n| node.record_path(&image(n)).exists()), [false, true]);
+}
+
+#[tokio::test]
+async fn a_damaged_or_deleted_record_means_restricted_with_no_proofs() {
+    for damage in [Some(""), Some("{\"format\":1,"), Some("{\"format\":1}"), None] {
+        let node = Node::with_pulled(&image(1)).await;
+        let path = node.record_path(&image(1));
+        damage.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+        let ledger = node.open();
+        assert_eq!(preloaded(&ledger, [image(1)]), [false], "{damage:?}");
+        assert_eq!(proofs(&ledger, &image(1)), []);
+    }
+}
+
+#[tokio::test]
+async fn proofs_survive_a_restart_but_not_a_lost_key() {
+    let node = Node::with_pulled(&image(1)).await;
+    assert_eq!(proofs(&node.open(), &image(1)).len(), 1);
+    fs::remove_file(node.path("key")).unwrap();
+    assert_eq!(proofs(&node.open(), &image(1)), []);
+}
+
+#[tokio::test]
+async fn a_newer_ledger_is_left_alone_and_opens_nothing() {
+    let node = Node::with_pulled(&image(1)).await;
+    let stored = fs::read(node.record_path(&image(1))).unwrap();
+    fs::write(node.path("node.json"), "{\"format\":2}").unwrap();
+    let ledger = node.open();
+    assert_eq!(preloaded(&ledger, [image(1), image(2)]), [false, false]);
+    pull(&ledger, &image(1)).await;
+    ledger.close().await;
+    assert_eq!(fs::read(node.record_path(&image(1))).unwrap(), stored);
+    assert_eq!(fs::read_to_string(node.path("node.json")).unwrap(), "{\"format\":2}");
+}
+
+#[tokio::test]
+async fn one_process_holds_the_folder() {
+    let node = Node::new();
+    let _first = node.open();
+    assert!(matches!(node.try_open(), Err(LedgerError::InUse(_))));
+}
+
+#[tokio::test]
+async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
+    let node = Node::with_pulled(&image(1)).await;
+    let ledger = node.open();
+    let age = |ledger: &Ledger| ledger.now().duration_since(proofs(ledger, &image(1))[0].at).as_hours();
+    node.clock_offset_hours.store(10, Ordering::SeqCst);
+    assert_eq!(age(&ledger), 10);
+    node.clock_offset_hours.store(-5, Ordering::SeqCst);
+    assert_eq!(age(&ledger), 10);
+    ledger.keep_time();
+    assert_eq!(age(&ledger), 10);
+    ledger.close().await;
+    drop(ledger);
+
+    node.clock_offset_hours.store(-6, Ordering::SeqCst);
+    assert!(proofs(&node.open(), &image(1))[0].stale);
+}

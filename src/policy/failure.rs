@@ -1,0 +1,60 @@
+use super::Reason;
+
+/// Why a registry gave no proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// It said no to these credentials, which ends their proof.
+    Denied,
+    /// It does not have that tag or digest.
+    NotFound,
+    /// It said no in some other way.
+    Rejected,
+    /// It said nothing either way. Only this earns grace.
+    Outage,
+    /// It named an image that the node held, and could not show that it has it.
+    BorrowedDigest,
+    /// We did not ask.
+    TooManyChecks,
+}
+
+impl Failure {
+    pub fn of_http_status(status: u16) -> Self {
+        match status {
+            401 | 403 => Self::Denied,
+            404 => Self::NotFound,
+            408 | 429 => Self::Outage,
+            400..=499 => Self::Rejected,
+            _ => Self::Outage,
+        }
+    }
+
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Denied => Reason::Denied,
+            Self::NotFound => Reason::NotFound,
+            Self::Rejected => Reason::Rejected,
+            Self::Outage => Reason::Outage,
+            Self::BorrowedDigest => Reason::BorrowedDigest,
+            Self::TooManyChecks => Reason::TooManyChecks,
+        }
+    }
+}
+
+/// A failure, and its cause in our own words: a registry's text can echo credentials.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnosis {
+    pub failure: Failure,
+    pub cause: String,
+}
+
+impl Diagnosis {
+    pub fn new(failure: Failure, cause: impl Into<String>) -> Self {
+        Self { failure, cause: cause.into() }
+    }
+
+    pub fn of_http_status(status: u16) -> Self {
+        let phrase = http::StatusCode::from_u16(status).ok().and_then(|s| s.canonical_reason());
+        let cause = format!("{status} {}", phrase.unwrap_or("from the registry"));
+        Self { failure: Failure::of_http_status(status), cause }
+    }
+}

@@ -1,0 +1,117 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Grant, Holder, PodUid, Proof};
+use crate::image::Repository;
+
+const MAX_PROOFS_PER_NAMESPACE: usize = 128;
+const MAX_SECRETS_PER_PROOF: usize = 32;
+const MAX_SUPPLIERS: usize = 256;
+
+/// All that is known about one image ID. The default is "restricted, no proofs".
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// For an image that came without a pull, the repositories it had then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preloaded: Option<BTreeSet<Repository>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
+    /// Adopted pods run it, and the API has yet to say whether they hold pull secrets for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adoption_pending: bool,
+    /// The repositories known to hold the image. The runtime's own list is not evidence: any
+    /// registry can get onto it by naming the image's digest.
+    pub suppliers: BTreeSet<Repository>,
+    pub proofs: Vec<Proof>,
+    pub grants: BTreeMap<PodUid, Grant>,
+}
+
+impl Record {
+    pub fn proof(&self, holder: Holder, repository: &Repository) -> Option<&Proof> {
+        self.proofs.iter().find(|proof| proof.is_for(holder, repository))
+    }
+
+    pub fn is_supplied_by_host_of(&self, repository: &Repository) -> bool {
+        self.suppliers.iter().any(|supplier| supplier.host() == repository.host())
+    }
+
+    /// Whether a pod that has not ended rests on this proof.
+    pub fn is_in_use(&self, proof: &Proof) -> bool {
+        let mut rested_on = self.grants.values().filter_map(Grant::proof);
+        rested_on.any(|theirs| theirs.is_for(proof.holder, &proof.repository))
+    }
+
+    /// Adds a proof, or renews the holder's earlier one.
+    pub fn add_proof(&mut self, mut proof: Proof) {
+        if self.suppliers.len() < MAX_SUPPLIERS {
+            self.suppliers.insert(proof.repository.clone());
+        }
+        match self.end_proof(proof.holder, &proof.repository) {
+            Some(earlier) => {
+                for secret in earlier.secrets {
+                    note_secret(&mut proof, secret);
+                }
+                proof.digest = proof.digest.or(earlier.digest);
+            }
+            None => self.make_room_in(proof.namespace.as_deref()),
+        }
+        self.proofs.push(proof);
+    }
+
+    pub fn end_proof(&mut self, holder: Holder, repository: &Repository) -> Option<Proof> {
+        let index = self.proofs.iter().position(|proof| proof.is_for(holder, repository))?;
+        Some(self.proofs.remove(index))
+    }
+
+    /// Stores a grant, and notes which Secret it found its proof's credentials in.
+    pub fn add_grant(&mut self, uid: PodUid, grant: Grant) {
+        if let Some(theirs) = grant.proof()
+            && let Some(proof) = self.proof_mut(theirs)
+        {
+            for secret in &theirs.secrets {
+                note_secret(proof, secret.clone());
+            }
+        }
+        self.grants.insert(uid, grant);
+    }
+
+    /// Drops an ended pod's grant. Its proof's grace counts from now.
+    pub fn end_grant(&mut self, uid: &PodUid, now: Timestamp) -> bool {
+        let Some(grant) = self.grants.remove(uid) else { return false };
+        if let Some(proof) = grant.proof().and_then(|theirs| self.proof_mut(theirs)) {
+            proof.last_used = Some(now);
+        }
+        true
+    }
+
+    fn proof_mut(&mut self, like: &Proof) -> Option<&mut Proof> {
+        self.proofs.iter_mut().find(|proof| proof.is_for(like.holder, &like.repository))
+    }
+
+    /// A namespace at its limit loses its own oldest proof, an unused one if it has any. Proofs
+    /// that open the image serve everyone, so they go last.
+    fn make_room_in(&mut self, namespace: Option<&str>) {
+        let theirs = || {
+            let all = self.proofs.iter().enumerate();
+            all.filter(|(_, proof)| proof.namespace.as_deref() == namespace)
+        };
+        if theirs().count() < MAX_PROOFS_PER_NAMESPACE {
+            return;
+        }
+        let worth = |proof: &Proof| {
+            (!matches!(proof.holder, Holder::Pod(_)), self.is_in_use(proof), proof.at)
+        };
+        if let Some((index, _)) = theirs().min_by_key(|(_, proof)| worth(proof)) {
+            self.proofs.remove(index);
+        }
+    }
+}
+
+fn note_secret(proof: &mut Proof, secret: String) {
+    if proof.secrets.len() < MAX_SECRETS_PER_PROOF && !proof.secrets.contains(&secret) {
+        proof.secrets.push(secret);
+    }
+}

@@ -1,0 +1,66 @@
+use jiff::Timestamp;
+
+use super::{Grant, Holder, PodUid, Proof, Record};
+use crate::image::RepositoryPattern;
+
+/// Which proofs to end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selector {
+    Everything,
+    Repository(RepositoryPattern),
+    /// Auth hashes, whole or as their first hex digits.
+    Hashes(Vec<String>),
+    /// `namespace/name`.
+    Secret(String),
+}
+
+/// What a revocation took out of a record.
+#[derive(Debug, Default)]
+pub struct Revoked {
+    pub proofs: Vec<Proof>,
+    pub grants: Vec<(PodUid, Grant)>,
+}
+
+impl Revoked {
+    pub fn is_empty(&self) -> bool {
+        self.proofs.is_empty() && self.grants.is_empty()
+    }
+}
+
+impl Record {
+    /// Ends the selected proofs made before a time, their grace, and the grants that rest on them.
+    pub fn revoke(&mut self, selector: &Selector, before: Timestamp) -> Revoked {
+        let is_void = |proof: &Proof| proof.at < before && selector.selects(proof);
+        let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
+        let selects_image = match selector {
+            Selector::Everything => true,
+            Selector::Repository(pattern) => self.suppliers.iter().any(|name| pattern.matches(name)),
+            Selector::Hashes(_) | Selector::Secret(_) => false,
+        };
+        let grants = self.grants.extract_if(.., |_, grant| match grant.proof() {
+            Some(then) => {
+                is_void(then) || proofs.iter().any(|void| void.is_for(then.holder, &then.repository))
+            }
+            None => selects_image && grant.at < before,
+        });
+        Revoked { grants: grants.collect(), proofs }
+    }
+}
+
+impl Selector {
+    fn selects(&self, proof: &Proof) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Repository(pattern) => pattern.matches(&proof.repository),
+            Self::Hashes(prefixes) => proof.holder.hash().is_some_and(|hash| {
+                let hash = hash.to_string();
+                prefixes.iter().any(|prefix| hash.starts_with(prefix))
+            }),
+            // Credentials of unknown origin may have come from that Secret.
+            Self::Secret(secret) => {
+                matches!(proof.holder, Holder::Pod(_))
+                    && (proof.secrets.is_empty() || proof.secrets.contains(secret))
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::image::{Host, Repository, RepositoryPattern};
+use crate::text::serde_as_string;
+
+/// The operator's choices that a verdict depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub policy: PreloadPolicy,
+    pub allowlist: Vec<RepositoryPattern>,
+    pub exempt_namespaces: Vec<NamespacePattern>,
+    pub exempt_images: Vec<RepositoryPattern>,
+    pub recheck_restarts: bool,
+    pub lifetime: Lifetime,
+    pub registry_lifetimes: BTreeMap<Host, Lifetime>,
+}
+
+impl Rules {
+    pub fn lifetime_for(&self, repository: &Repository) -> Lifetime {
+        *self.registry_lifetimes.get(&repository.registry()).unwrap_or(&self.lifetime)
+    }
+}
+
+/// How long a proof counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lifetime {
+    /// Zero means for ever.
+    pub recheck_period: Duration,
+    pub outage_grace: Duration,
+}
+
+/// Which images that came without a pull need no proof. The names are Kubernetes' own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+pub enum PreloadPolicy {
+    NeverVerify,
+    #[default]
+    NeverVerifyPreloadedImages,
+    NeverVerifyAllowlistedImages,
+    AlwaysVerify,
+}
+
+/// What happens to a verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Refuse pods that have no proof
+    #[default]
+    Enforce,
+    /// Refuse nothing, and log what enforcing would do
+    Audit,
+    /// Only record pulls
+    Off,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A namespace, or a glob such as `team-*`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamespacePattern(glob::Pattern);
+
+impl NamespacePattern {
+    pub fn matches(&self, namespace: &str) -> bool {
+        self.0.matches(namespace)
+    }
+}
+
+impl FromStr for NamespacePattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let could_match = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-*?[]!".contains(&b);
+        match glob::Pattern::new(text) {
+            Ok(pattern) if !text.is_empty() && text.bytes().all(could_match) => Ok(Self(pattern)),
+            _ => Err(format!("{text:?} is not one namespace or a glob such as team-*")),
+        }
+    }
+}
+
+impl fmt::Display for NamespacePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_string!(NamespacePattern);

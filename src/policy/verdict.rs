@@ -1,0 +1,102 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Whether a pod may use an image, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow(Reason),
+    Refuse(Reason),
+}
+
+/// The one value that the audit log, the metrics and a pod's error all show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    StaticPod,
+    ExemptNamespace,
+    ExemptImage,
+    Pinned,
+    Preloaded,
+    NeverVerify,
+    Public,
+    NodeCredentials,
+    Granted,
+    Proof,
+    Checked,
+    Pulled,
+    Grace,
+    NoProof,
+    ProofExpired,
+    Denied,
+    NotFound,
+    Rejected,
+    Outage,
+    Cancelled,
+    TooManyChecks,
+    BorrowedDigest,
+    UnknownImage,
+    UnreadableRequest,
+}
+
+impl Reason {
+    /// The reason as a clause, for people.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::StaticPod => "static pods need no proof",
+            Self::ExemptNamespace => "the pod's namespace is in exemptNamespaces",
+            Self::ExemptImage => "the image is in exemptImages",
+            Self::Pinned => "the runtime pins the image",
+            Self::Preloaded => "the image came onto the node without a pull",
+            Self::NeverVerify => "the policy is NeverVerify",
+            Self::Public => "the image was pulled without credentials",
+            Self::NodeCredentials => "the image was pulled with the node's own credentials",
+            Self::Granted => "this pod was admitted to the image before",
+            Self::Proof => "the pod's credentials have pulled the image within the recheck period",
+            Self::Checked => "the registry accepted the pod's credentials",
+            Self::Pulled => "the pod pulled the image",
+            Self::Grace => "the registry is unreachable, and accepted these credentials before",
+            Self::NoProof => "no credentials of this pod are known to pull the image",
+            Self::ProofExpired => "the pod's credentials are due for a recheck",
+            Self::Denied => "the registry denied the pod's credentials",
+            Self::NotFound => "the registry does not have the image",
+            Self::Rejected => "the registry rejected the request",
+            Self::Outage => "the registry is unreachable",
+            Self::Cancelled => "the pull was cancelled",
+            Self::TooManyChecks => "the namespace has too many checks waiting on this registry",
+            Self::BorrowedDigest => "the registry named a cached image but did not serve it",
+            Self::UnknownImage => "the runtime does not have the image",
+            Self::UnreadableRequest => "the request could not be read",
+        }
+    }
+
+    /// What the pod's owner can do about a refusal.
+    pub fn remedy(self) -> Option<&'static str> {
+        Some(match self {
+            Self::NoProof => {
+                "Name the image by its repository, give the pod an imagePullSecret that can pull \
+                 it, and set imagePullPolicy to IfNotPresent or Always."
+            }
+            Self::ProofExpired => "The next pull rechecks them; keep the imagePullSecret valid.",
+            Self::Denied | Self::Rejected => {
+                "Give the pod an imagePullSecret that the registry accepts for this repository."
+            }
+            Self::NotFound => "Name an image that the registry still has.",
+            Self::Outage | Self::Cancelled | Self::TooManyChecks | Self::UnknownImage => {
+                "The kubelet will try again."
+            }
+            Self::BorrowedDigest => {
+                "Push the whole image to that registry, or ask the node's operator to list the \
+                 registry in trustedRegistries."
+            }
+            Self::UnreadableRequest => "The client must send one uncompressed CRI message.",
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,158 @@
+//! Our own calls to the runtime, and the ways in which containerd and CRI-O differ.
+
+mod convert;
+mod errors;
+mod pods;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::body::Body;
+use tonic::{Code, Status};
+use tower::util::BoxCloneSyncService;
+
+pub use convert::{Sandbox, credentials_from, credentials_to, first_seen, image_from};
+pub use errors::{diagnose, without_queries};
+pub use pods::ImageInUse;
+
+use crate::image::{Image, ImageId};
+use crate::proto::cri;
+
+/// Where containerd, CRI-O and k3s (or RKE2) listen.
+pub const USUAL_SOCKETS: [&str; 3] =
+    ["/run/containerd/containerd.sock", "/run/crio/crio.sock", "/run/k3s/containerd/containerd.sock"];
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REPLY_BYTES: usize = 128 << 20;
+
+pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;
+
+pub struct Runtime {
+    channel: Channel,
+    only_v1alpha2: AtomicBool,
+    identity: Mutex<Option<Arc<Identity>>>,
+}
+
+#[derive(Debug)]
+pub struct Identity {
+    pub name: String,
+    pub version: String,
+}
+
+/// The sockets to try when none is configured. On a k3s node, another containerd is Docker's.
+pub fn candidate_sockets() -> Vec<PathBuf> {
+    let is_k3s = ["k3s", "rke2"].iter().any(|d| Path::new(&format!("/var/lib/rancher/{d}/agent/containerd")).exists());
+    let [containerd, crio, k3s] = USUAL_SOCKETS;
+    let sockets = if is_k3s { vec![k3s] } else { vec![crio, containerd, k3s] };
+    sockets.into_iter().map(PathBuf::from).collect()
+}
+
+impl Runtime {
+    pub fn new(channel: Channel) -> Self {
+        Self { channel, only_v1alpha2: AtomicBool::new(false), identity: Mutex::default() }
+    }
+
+    /// Asks the runtime who it is, and remembers.
+    pub async fn identify(&self) -> Result<Arc<Identity>, Status> {
+        let reply: cri::VersionResponse =
+            self.query("RuntimeService/Version", cri::VersionRequest {}).await?;
+        let identity = Identity { name: reply.runtime_name, version: reply.runtime_version };
+        Ok(self.identity.lock().insert(Arc::new(identity)).clone())
+    }
+
+    pub fn identity(&self) -> Option<Arc<Identity>> {
+        self.identity.lock().clone()
+    }
+
+    /// containerd reads a short name as Docker Hub. CRI-O searches, and any other runtime might.
+    pub fn searches_short_names(&self) -> bool {
+        self.identity().is_none_or(|identity| identity.name != "containerd")
+    }
+
+    /// CRI-O takes a namespace's credentials from this folder, with no `auth` in the call.
+    pub fn may_use_auth_files_in(&self, folder: &Path) -> bool {
+        self.searches_short_names()
+            && match std::fs::read_dir(folder) {
+                Ok(mut entries) => entries.next().is_some(),
+                Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+            }
+    }
+
+    /// The runtime's verbose status, which for containerd holds its configuration.
+    pub async fn info(&self) -> Result<std::collections::BTreeMap<String, String>, Status> {
+        let request = cri::StatusRequest { verbose: true };
+        Ok(self.query::<_, cri::StatusResponse>("RuntimeService/Status", request).await?.info)
+    }
+
+    pub async fn images(&self) -> Result<Vec<Image>, Status> {
+        let reply: cri::ListImagesResponse =
+            self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
+        Ok(reply.images.into_iter().filter_map(image_from).collect())
+    }
+
+    /// What a name, a digest or an ID means on this node now.
+    pub async fn resolve(&self, name: &str, runtime_handler: &str) -> Result<Option<Image>, Status> {
+        let (image, runtime_handler) = (name.to_owned(), runtime_handler.to_owned());
+        let spec = cri::ImageSpec { image, runtime_handler, ..Default::default() };
+        let request = cri::ImageStatusRequest { image: Some(spec) };
+        let reply: cri::ImageStatusResponse = self.query("ImageService/ImageStatus", request).await?;
+        Ok(reply.image.and_then(image_from))
+    }
+
+    /// Like [`Self::resolve`], with no call for a name that is an ID already.
+    pub async fn resolve_id(&self, name: &str) -> Result<Option<ImageId>, Status> {
+        match name.parse() {
+            Ok(id) => Ok(Some(id)),
+            Err(_) => Ok(self.resolve(name, "").await?.map(|image| image.id)),
+        }
+    }
+
+    /// Has no deadline. Dropping the future cancels the pull.
+    pub async fn pull(&self, request: cri::PullImageRequest) -> Result<cri::PullImageResponse, Status> {
+        self.call("ImageService/PullImage", request).await
+    }
+
+    async fn query<Q, R>(&self, method: &str, request: Q) -> Result<R, Status>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
+        let reply = tokio::time::timeout(QUERY_TIMEOUT, self.call(method, request)).await;
+        reply.unwrap_or_else(|_| Err(Status::unavailable(format!("the runtime did not answer {method}"))))
+    }
+
+    /// Speaks `runtime.v1`, or `v1alpha2` to a runtime that has nothing newer.
+    async fn call<Q, R>(&self, method: &str, request: Q) -> Result<R, Status>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
+        let is_old = self.only_v1alpha2.load(Ordering::Relaxed);
+        match self.call_version(is_old, method, request.clone()).await {
+            Err(status) if status.code() == Code::Unimplemented => {
+                let reply = self.call_version(!is_old, method, request).await?;
+                self.only_v1alpha2.store(!is_old, Ordering::Relaxed);
+                Ok(reply)
+            }
+            reply => reply,
+        }
+    }
+
+    async fn call_version<Q, R>(&self, is_old: bool, method: &str, request: Q) -> Result<R, Status>
+    where
+        Q: Message + 'static,
+        R: Message + Default + 'static,
+    {
+        let path = format!("/runtime.{}.{method}", if is_old { "v1alpha2" } else { "v1" });
+        let path = path.try_into().map_err(|_| Status::internal("invalid method name"))?;
+        let grpc = tonic::client::Grpc::new(self.channel.clone());
+        let mut grpc = grpc.max_decoding_message_size(MAX_REPLY_BYTES);
+        grpc.ready().await.map_err(Status::from_error)?;
+        let codec = tonic_prost::ProstCodec::default();
+        Ok(grpc.unary(tonic::Request::new(request), path, codec).await?.into_inner())
+    }
+}
