@@ -1,5 +1,6 @@
 //! pullproof is a program; this library has no public API but its entry point.
 
+mod audit;
 mod cluster;
 mod config;
 mod credentials;

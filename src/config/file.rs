@@ -105,17 +105,29 @@ mod tests {
     fn a_bom_crlf_and_comments_change_nothing() {
         let clean = parse("mode: off\nrecheckPeriod: 0\n").unwrap();
         assert_eq!((clean.mode, clean.recheck_period), (Mode::Off, Period::hours(0)));
-        assert_eq!(parse("\u{feff}# ours\r\nmode: off # for now\r\nrecheckPeriod: 0\r\n"), Ok(clean));
+        assert_eq!(
+            parse("\u{feff}# ours\r\nmode: off # for now\r\nrecheckPeriod: 0\r\n"),
+            Ok(clean)
+        );
     }
 
     #[test]
     fn a_mistake_is_named_with_its_line_key_and_fix() {
         for (text, expected) in [
-            ("mode: audit\nrecheck-period: 1h", r#"line 2: unknown key "recheck-period"; did you mean "recheckPeriod"?"#),
-            ("mode: enforcing", r#"line 1: mode: unknown value "enforcing"; did you mean "enforce"?"#),
+            (
+                "mode: audit\nrecheck-period: 1h",
+                r#"line 2: unknown key "recheck-period"; did you mean "recheckPeriod"?"#,
+            ),
+            (
+                "mode: enforcing",
+                r#"line 1: mode: unknown value "enforcing"; did you mean "enforce"?"#,
+            ),
             ("\noutageGrace: 7", r#"line 2: outageGrace: "7" is not a duration"#),
             ("exemptImages:\n  - app:1\n", r#"line 2: exemptImages: "app:1" is not a repository"#),
-            ("registries:\n  r.example:\n    verfy: direct", r#"line 3: unknown key "verfy"; did you mean "verify"?"#),
+            (
+                "registries:\n  r.example:\n    verfy: direct",
+                r#"line 3: unknown key "verfy"; did you mean "verify"?"#,
+            ),
             ("mode: audit\nmode: off", "line 2: mode: duplicate"),
         ] {
             let problem = parse(text).unwrap_err();

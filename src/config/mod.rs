@@ -93,7 +93,9 @@ impl Config {
             exempt_images: self.exempt_images.clone(),
             recheck_restarts: self.recheck_restarts,
             lifetime: lifetime(&RegistrySettings::default()),
-            registry_lifetimes: registries.map(|(host, own)| (host.clone(), lifetime(own))).collect(),
+            registry_lifetimes: registries
+                .map(|(host, own)| (host.clone(), lifetime(own)))
+                .collect(),
         }
     }
 

@@ -184,7 +184,8 @@ impl FromStr for SecretName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let is_name = |part: &&str| {
-            !part.is_empty() && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+            !part.is_empty()
+                && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
         };
         match text.split_once('/') {
             Some(parts) if <[&str; 2]>::from(parts).iter().all(is_name) => Ok(Self(text.into())),
@@ -208,8 +209,16 @@ mod tests {
     #[test]
     fn periods_take_gos_spellings_and_days() {
         for (text, millis) in [
-            ("0", 0), ("0s", 0), ("90m", 5_400_000), ("1h30m", 5_400_000), ("1.5h", 5_400_000),
-            ("24h0m0s", 86_400_000), ("7d", 604_800_000), ("1d12h", 129_600_000), (".5s", 500), ("300ms", 300),
+            ("0", 0),
+            ("0s", 0),
+            ("90m", 5_400_000),
+            ("1h30m", 5_400_000),
+            ("1.5h", 5_400_000),
+            ("24h0m0s", 86_400_000),
+            ("7d", 604_800_000),
+            ("1d12h", 129_600_000),
+            (".5s", 500),
+            ("300ms", 300),
         ] {
             let period: Period = text.parse().unwrap();
             assert_eq!(period.0, Duration::from_millis(millis), "{text}");
@@ -234,7 +243,9 @@ mod tests {
 
     #[test]
     fn sizes_take_binary_and_decimal_units() {
-        for (text, bytes) in [("4096", 4096), ("100Mi", 100 << 20), ("1 MiB", 1 << 20), ("2MB", 2_000_000)] {
+        for (text, bytes) in
+            [("4096", 4096), ("100Mi", 100 << 20), ("1 MiB", 1 << 20), ("2MB", 2_000_000)]
+        {
             assert_eq!(text.parse(), Ok(ByteSize(bytes)));
             assert_eq!(ByteSize(bytes).to_string().parse(), Ok(ByteSize(bytes)));
         }

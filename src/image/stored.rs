@@ -17,7 +17,10 @@ impl Image {
         self.names.iter().map(|name| &name.repository)
     }
 
-    pub fn digests_in<'a>(&'a self, repository: &'a Repository) -> impl Iterator<Item = &'a Digest> {
+    pub fn digests_in<'a>(
+        &'a self,
+        repository: &'a Repository,
+    ) -> impl Iterator<Item = &'a Digest> {
         let names = self.names.iter().filter(move |name| name.repository == *repository);
         names.filter_map(|name| name.digest.as_ref())
     }

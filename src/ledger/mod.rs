@@ -213,7 +213,8 @@ impl Ledger {
         let Some(disk) = &self.disk else { return };
         let doubts = self.arrivals.lock().close();
         self.update_node(|node| {
-            (node.clock, node.doubts, node.records) = (self.now(), doubts, self.index.records.len());
+            (node.clock, node.doubts, node.records) =
+                (self.now(), doubts, self.index.records.len());
         });
         if self.sync().await {
             disk.marker.clear();

@@ -26,7 +26,11 @@ pub enum LedgerError {
 
 impl Ledger {
     /// Takes the folder's lock and loads it. `fallback_marker` is a path on another file system.
-    pub fn open(dir: StateDir, fallback_marker: PathBuf, wall: WallClock) -> Result<Self, LedgerError> {
+    pub fn open(
+        dir: StateDir,
+        fallback_marker: PathBuf,
+        wall: WallClock,
+    ) -> Result<Self, LedgerError> {
         let failed = |cause| LedgerError::Folder { path: dir.0.clone(), cause };
         let lock = File::open(&dir.0).or_else(|_| dir.create().and_then(|()| File::open(&dir.0)));
         let lock = lock.map_err(failed)?;
@@ -77,7 +81,9 @@ impl Ledger {
             doubt = doubt.or(Some("the state folder cannot be written"));
         }
         if let Some(cause) = doubt {
-            tracing::warn!("{cause}, so no image without a record counts as preloaded for a minute");
+            tracing::warn!(
+                "{cause}, so no image without a record counts as preloaded for a minute"
+            );
             ledger.arrivals.lock().doubt(PullScope::Anything);
         }
         let marked = OnceCell::new_with((!is_new || doubt.is_some()).then(|| marker.set()));
@@ -86,7 +92,8 @@ impl Ledger {
         }
 
         let unsaved_key = has_new_key.then(|| Zeroizing::new(ledger.key.as_bytes().to_vec()));
-        let writer = Writer::start(dir.clone(), ledger.index.clone(), unsaved_key).map_err(failed)?;
+        let writer =
+            Writer::start(dir.clone(), ledger.index.clone(), unsaved_key).map_err(failed)?;
         ledger.disk = Some(Disk { writer, marker, marked, _lock: lock });
         ledger.distrust_times_from_the_future();
         if has_new_key && !is_new {
@@ -100,12 +107,15 @@ impl Ledger {
     fn load(&self, contents: Contents) {
         // A ledger that has records has been in use: adopting again would undo revocations.
         let adopted = !contents.records.is_empty();
-        let node = contents.node.unwrap_or_else(|| files::NodeState { adopted, ..Default::default() });
+        let node =
+            contents.node.unwrap_or_else(|| files::NodeState { adopted, ..Default::default() });
         let mut arrivals = self.arrivals.lock();
         node.doubts.iter().for_each(|scope| arrivals.doubt(scope.clone()));
         *self.index.node.lock() = node;
         for id in &contents.unreadable {
-            tracing::warn!("the record of {id} is unreadable; the image is restricted, with no proofs");
+            tracing::warn!(
+                "the record of {id} is unreadable; the image is restricted, with no proofs"
+            );
         }
         arrivals.note_unreadable(contents.unreadable);
         for (id, mut record) in contents.records {
@@ -122,7 +132,9 @@ impl Ledger {
         });
         let jump = latest.duration_since(self.now());
         if jump.is_positive() {
-            tracing::warn!("the clock went back by at least {jump:#}; every proof is due for a recheck");
+            tracing::warn!(
+                "the clock went back by at least {jump:#}; every proof is due for a recheck"
+            );
             self.update_all(|_, record| clock::move_back(record, jump, true));
         }
     }

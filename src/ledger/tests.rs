@@ -27,7 +27,8 @@ impl Node {
 
     fn try_open(&self) -> Result<Ledger, LedgerError> {
         let offset = self.clock_offset_hours.clone();
-        let wall = move || Timestamp::now() + SignedDuration::from_hours(offset.load(Ordering::SeqCst));
+        let wall =
+            move || Timestamp::now() + SignedDuration::from_hours(offset.load(Ordering::SeqCst));
         Ledger::open(StateDir(self.path("")), self.dir.path().join("marker"), Box::new(wall))
     }
 
@@ -188,7 +189,8 @@ async fn one_process_holds_the_folder() {
 async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
     let node = Node::with_pulled(&image(1)).await;
     let ledger = node.open();
-    let age = |ledger: &Ledger| ledger.now().duration_since(proofs(ledger, &image(1))[0].at).as_hours();
+    let age =
+        |ledger: &Ledger| ledger.now().duration_since(proofs(ledger, &image(1))[0].at).as_hours();
     node.clock_offset_hours.store(10, Ordering::SeqCst);
     assert_eq!(age(&ledger), 10);
     node.clock_offset_hours.store(-5, Ordering::SeqCst);

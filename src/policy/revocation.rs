@@ -34,12 +34,15 @@ impl Record {
         let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
         let selects_image = match selector {
             Selector::Everything => true,
-            Selector::Repository(pattern) => self.suppliers.iter().any(|name| pattern.matches(name)),
+            Selector::Repository(pattern) => {
+                self.suppliers.iter().any(|name| pattern.matches(name))
+            }
             Selector::Hashes(_) | Selector::Secret(_) => false,
         };
         let grants = self.grants.extract_if(.., |_, grant| match grant.proof() {
             Some(then) => {
-                is_void(then) || proofs.iter().any(|void| void.is_for(then.holder, &then.repository))
+                is_void(then)
+                    || proofs.iter().any(|void| void.is_for(then.holder, &then.repository))
             }
             None => selects_image && grant.at < before,
         });

@@ -46,7 +46,9 @@ pub enum PreloadPolicy {
 }
 
 /// What happens to a verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// Refuse pods that have no proof
@@ -78,7 +80,8 @@ impl FromStr for NamespacePattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let could_match = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-*?[]!".contains(&b);
+        let could_match =
+            |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-*?[]!".contains(&b);
         match glob::Pattern::new(text) {
             Ok(pattern) if !text.is_empty() && text.bytes().all(could_match) => Ok(Self(pattern)),
             _ => Err(format!("{text:?} is not one namespace or a glob such as team-*")),

@@ -88,7 +88,8 @@ fn the_four_policies_treat_preloaded_and_pulled_images_as_kubernetes_does() {
         (NeverVerifyAllowlistedImages, [true, false, false]),
         (AlwaysVerify, [false, false, false]),
     ] {
-        let rules = Rules { policy, allowlist: vec!["r.example/team/*".parse().unwrap()], ..rules() };
+        let rules =
+            Rules { policy, allowlist: vec!["r.example/team/*".parse().unwrap()], ..rules() };
         let exempt = records.each_ref().map(|r| matches!(rules.standing(r), Standing::Exempt(_)));
         assert_eq!(exempt, expected, "{policy:?}");
     }
@@ -143,7 +144,10 @@ fn a_namespace_that_cycles_credentials_evicts_only_its_own_unused_proofs() {
         record.add_proof(Proof { at: hour(n as u32), ..proof(tenant(n)) });
     }
     assert_eq!(record.proofs.len(), 129);
-    assert_eq!([1, 2, 3, 999].map(|n| record.proof(tenant(n), &app()).is_some()), [true, true, false, true]);
+    assert_eq!(
+        [1, 2, 3, 999].map(|n| record.proof(tenant(n), &app()).is_some()),
+        [true, true, false, true]
+    );
 }
 
 #[test]
@@ -160,6 +164,10 @@ fn revocation_ends_the_selected_proofs_and_their_grants() {
     ] {
         let mut record = granted_to(&pod("a"));
         record.revoke(&selector, hour(before));
-        assert_eq!((record.proofs.is_empty(), record.grants.is_empty()), (ends, ends), "{selector:?}");
+        assert_eq!(
+            (record.proofs.is_empty(), record.grants.is_empty()),
+            (ends, ends),
+            "{selector:?}"
+        );
     }
 }

@@ -37,6 +37,9 @@ pub enum Reason {
     BorrowedDigest,
     UnknownImage,
     UnreadableRequest,
+    Revoked,
+    ModeChanged,
+    LinesDropped,
 }
 
 impl Reason {
@@ -67,6 +70,9 @@ impl Reason {
             Self::BorrowedDigest => "the registry named a cached image but did not serve it",
             Self::UnknownImage => "the runtime does not have the image",
             Self::UnreadableRequest => "the request could not be read",
+            Self::Revoked => "the operator revoked proofs and grants",
+            Self::ModeChanged => "the operator changed the mode",
+            Self::LinesDropped => "audit lines were lost",
         }
     }
 

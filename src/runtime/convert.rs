@@ -49,7 +49,8 @@ impl Sandbox {
     }
 
     pub(super) fn of_listed(listed: cri::PodSandbox) -> Option<Self> {
-        let config = cri::PodSandboxConfig { metadata: listed.metadata, annotations: listed.annotations };
+        let config =
+            cri::PodSandboxConfig { metadata: listed.metadata, annotations: listed.annotations };
         let sandbox = Self::decode(&config.encode_to_vec()).ok()??;
         Some(Self { runtime_handler: listed.runtime_handler, ..sandbox })
     }
@@ -103,7 +104,11 @@ mod tests {
     use super::*;
     use crate::credentials::{AuthHash, HashKey};
 
-    fn hash(username: &'static str, password: &'static str, auth: &'static str) -> Option<AuthHash> {
+    fn hash(
+        username: &'static str,
+        password: &'static str,
+        auth: &'static str,
+    ) -> Option<AuthHash> {
         let config = cri::AuthConfig {
             username: username.into(),
             password: password.into(),

@@ -39,7 +39,8 @@ pub fn diagnose(status: &Status, name: &str) -> Diagnosis {
     let text = without_name(status.message(), name);
     let by_status = http_statuses(&text).map(Diagnosis::of_http_status);
     let by_text = KNOWN_TEXTS.iter().filter(|(phrase, _)| text.contains(phrase));
-    let by_text = by_text.map(|(phrase, failure)| Diagnosis::new(*failure, phrase.trim_start_matches(": ")));
+    let by_text =
+        by_text.map(|(phrase, failure)| Diagnosis::new(*failure, phrase.trim_start_matches(": ")));
     let by_code = match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => Some(Diagnosis::of_http_status(401)),
         Code::NotFound => Some(Diagnosis::of_http_status(404)),
@@ -80,10 +81,18 @@ fn without_name(text: &str, name: &str) -> String {
         let is_chosen = (bare.contains('/') && bare != "username/password")
             || bare.contains(['@', '"'])
             || (bare == name && bare.contains(':'))
-            || host.is_some_and(|host| bare.starts_with(host.split(':').next().unwrap_or(host)) && bare.contains('.'))
+            || host.is_some_and(|host| {
+                bare.starts_with(host.split(':').next().unwrap_or(host)) && bare.contains('.')
+            })
             || (previous == "manifest" && Some(bare) == tag && !word.ends_with(':'));
         kept.push(' ');
-        kept.push_str(if !is_chosen { word } else if word.ends_with(':') { "_:" } else { "_" });
+        kept.push_str(if !is_chosen {
+            word
+        } else if word.ends_with(':') {
+            "_:"
+        } else {
+            "_"
+        });
         previous = word;
     }
     kept.to_lowercase()
@@ -91,12 +100,15 @@ fn without_name(text: &str, name: &str) -> String {
 
 /// The 4xx and 5xx codes in phrases such as `401 unauthorized`, `status: 503` or `403 (forbidden)`.
 fn http_statuses(text: &str) -> impl Iterator<Item = u16> {
-    let words: Vec<&str> = text.split(' ').map(|word| word.trim_matches([':', ',', '(', ')', '[', ']'])).collect();
+    let words: Vec<&str> =
+        text.split(' ').map(|word| word.trim_matches([':', ',', '(', ')', '[', ']'])).collect();
     (0..words.len()).filter_map(move |at| {
         let status = http::StatusCode::from_bytes(words[at].as_bytes()).ok()?;
         let phrase = status.canonical_reason().and_then(|phrase| phrase.split(' ').next());
-        let has_phrase = phrase.zip(words.get(at + 1)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
-        let has_label = at > 0 && matches!(words[at - 1], "status" | "code" | "statuscode" | "http");
+        let has_phrase =
+            phrase.zip(words.get(at + 1)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        let has_label =
+            at > 0 && matches!(words[at - 1], "status" | "code" | "statuscode" | "http");
         ((has_phrase || has_label) && status.as_u16() >= 400).then_some(status.as_u16())
     })
 }
@@ -113,9 +125,15 @@ mod tests {
     #[test]
     fn the_text_tells_a_denial_from_an_outage() {
         for (text, expected) in [
-            (r#"failed to resolve reference "NAME": pulling from host r.example:403 failed with status code [manifests 1]: 401 Unauthorized"#, Denied),
+            (
+                r#"failed to resolve reference "NAME": pulling from host r.example:403 failed with status code [manifests 1]: 401 Unauthorized"#,
+                Denied,
+            ),
             ("pull access denied, repository does not exist or may require authorization", Denied),
-            ("unexpected status from HEAD request to https://r.example/v2/a/manifests/1: 403 Forbidden", Denied),
+            (
+                "unexpected status from HEAD request to https://r.example/v2/a/manifests/1: 403 Forbidden",
+                Denied,
+            ),
             ("failed to fetch oauth token: unexpected status: 400 Bad Request", Rejected),
             ("failed to fetch oauth token: unexpected status: 503 Service Unavailable", Outage),
             ("reading manifest 1 in r.example/a: authentication required", Denied),
@@ -128,7 +146,10 @@ mod tests {
             ("received unexpected HTTP status: 408 Request Timeout", Outage),
             ("dial tcp 127.0.0.1:403: connect: connection refused", Outage),
             ("dial tcp 127.0.0.1:443: connect: permission denied", Outage),
-            ("(Mirrors also failed: [m.example/a: 503 Service Unavailable]): NAME: unauthorized", Denied),
+            (
+                "(Mirrors also failed: [m.example/a: 503 Service Unavailable]): NAME: unauthorized",
+                Denied,
+            ),
             ("something new", Outage),
         ] {
             assert_eq!(failure(text, "r.example:403/a:1"), expected, "{text}");
@@ -140,7 +161,11 @@ mod tests {
         let outage = r#"pulling "NAME": reading manifest unauthorized in NAME: lookup unauthorized.example: no such host"#;
         assert_eq!(failure(outage, "unauthorized.example/unauthorized:unauthorized"), Outage);
         for name in ["a", "unauthorized", "r.example/401:401", "r.example/denied:unauthorized"] {
-            assert_eq!(failure("NAME: unexpected status: 401 Unauthorized", name), Denied, "{name}");
+            assert_eq!(
+                failure("NAME: unexpected status: 401 Unauthorized", name),
+                Denied,
+                "{name}"
+            );
             assert_eq!(failure("reading manifest 1 in x/y: unauthorized", name), Denied, "{name}");
         }
     }

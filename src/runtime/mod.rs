@@ -23,8 +23,11 @@ use crate::image::{Image, ImageId};
 use crate::proto::cri;
 
 /// Where containerd, CRI-O and k3s (or RKE2) listen.
-pub const USUAL_SOCKETS: [&str; 3] =
-    ["/run/containerd/containerd.sock", "/run/crio/crio.sock", "/run/k3s/containerd/containerd.sock"];
+pub const USUAL_SOCKETS: [&str; 3] = [
+    "/run/containerd/containerd.sock",
+    "/run/crio/crio.sock",
+    "/run/k3s/containerd/containerd.sock",
+];
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -45,7 +48,9 @@ pub struct Identity {
 
 /// The sockets to try when none is configured. On a k3s node, another containerd is Docker's.
 pub fn candidate_sockets() -> Vec<PathBuf> {
-    let is_k3s = ["k3s", "rke2"].iter().any(|d| Path::new(&format!("/var/lib/rancher/{d}/agent/containerd")).exists());
+    let is_k3s = ["k3s", "rke2"]
+        .iter()
+        .any(|d| Path::new(&format!("/var/lib/rancher/{d}/agent/containerd")).exists());
     let [containerd, crio, k3s] = USUAL_SOCKETS;
     let sockets = if is_k3s { vec![k3s] } else { vec![crio, containerd, k3s] };
     sockets.into_iter().map(PathBuf::from).collect()
@@ -95,11 +100,16 @@ impl Runtime {
     }
 
     /// What a name, a digest or an ID means on this node now.
-    pub async fn resolve(&self, name: &str, runtime_handler: &str) -> Result<Option<Image>, Status> {
+    pub async fn resolve(
+        &self,
+        name: &str,
+        runtime_handler: &str,
+    ) -> Result<Option<Image>, Status> {
         let (image, runtime_handler) = (name.to_owned(), runtime_handler.to_owned());
         let spec = cri::ImageSpec { image, runtime_handler, ..Default::default() };
         let request = cri::ImageStatusRequest { image: Some(spec) };
-        let reply: cri::ImageStatusResponse = self.query("ImageService/ImageStatus", request).await?;
+        let reply: cri::ImageStatusResponse =
+            self.query("ImageService/ImageStatus", request).await?;
         Ok(reply.image.and_then(image_from))
     }
 
@@ -112,7 +122,10 @@ impl Runtime {
     }
 
     /// Has no deadline. Dropping the future cancels the pull.
-    pub async fn pull(&self, request: cri::PullImageRequest) -> Result<cri::PullImageResponse, Status> {
+    pub async fn pull(
+        &self,
+        request: cri::PullImageRequest,
+    ) -> Result<cri::PullImageResponse, Status> {
         self.call("ImageService/PullImage", request).await
     }
 
@@ -122,7 +135,9 @@ impl Runtime {
         R: Message + Default + 'static,
     {
         let reply = tokio::time::timeout(QUERY_TIMEOUT, self.call(method, request)).await;
-        reply.unwrap_or_else(|_| Err(Status::unavailable(format!("the runtime did not answer {method}"))))
+        reply.unwrap_or_else(|_| {
+            Err(Status::unavailable(format!("the runtime did not answer {method}")))
+        })
     }
 
     /// Speaks `runtime.v1`, or `v1alpha2` to a runtime that has nothing newer.

@@ -26,7 +26,8 @@ impl Runtime {
     pub async fn sandboxes(&self) -> Result<HashMap<String, Arc<Sandbox>>, Status> {
         let reply: cri::ListPodSandboxResponse =
             self.query("RuntimeService/ListPodSandbox", cri::ListPodSandboxRequest {}).await?;
-        let entry = |item: cri::PodSandbox| Some((item.id.clone(), Sandbox::of_listed(item)?.into()));
+        let entry =
+            |item: cri::PodSandbox| Some((item.id.clone(), Sandbox::of_listed(item)?.into()));
         Ok(reply.items.into_iter().filter_map(entry).collect())
     }
 
@@ -39,7 +40,8 @@ impl Runtime {
             let Some(sandbox) = sandboxes.get(&container.pod_sandbox_id) else { continue };
             let mut own = container.image.unwrap_or_default();
             // `image` may be a tag that has moved since; the other two never move.
-            let fixed = [container.image_id, container.image_ref].into_iter().find(|r| !r.is_empty());
+            let fixed =
+                [container.image_id, container.image_ref].into_iter().find(|r| !r.is_empty());
             own.image = fixed.unwrap_or(own.image);
             for spec in [own].into_iter().chain(self.image_volumes(container.id).await?) {
                 let Some(id) = self.resolve_id(&spec.image).await? else { continue };
@@ -57,7 +59,8 @@ impl Runtime {
 
     async fn image_volumes(&self, container_id: String) -> Result<Vec<cri::ImageSpec>, Status> {
         let request = cri::ContainerStatusRequest { container_id };
-        let reply = self.query::<_, cri::ContainerStatusResponse>("RuntimeService/ContainerStatus", request);
+        let reply = self
+            .query::<_, cri::ContainerStatusResponse>("RuntimeService/ContainerStatus", request);
         match reply.await {
             Ok(reply) => Ok(cri::mounted_images(reply.status.unwrap_or_default().mounts).collect()),
             Err(status) if status.code() == Code::Unavailable => Err(status),

@@ -1,0 +1,7 @@
+//! The audit log: one JSON line for each decision and pull.
+
+mod event;
+mod log;
+
+pub use event::{Event, EventImage, EventKind, EventPod, Outcome};
+pub use log::{AuditLog, AuditSettings};
