@@ -7,6 +7,7 @@ mod credentials;
 mod image;
 mod kubelet;
 mod ledger;
+mod metrics;
 mod policy;
 mod proto;
 mod registry;

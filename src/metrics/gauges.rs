@@ -1,0 +1,86 @@
+use std::time::Duration;
+
+use clap::ValueEnum;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use super::PREFIX;
+use crate::policy::Mode;
+
+/// The daemon's state, read afresh for each request.
+#[derive(Clone, Debug, Default)]
+pub struct Gauges {
+    pub exempt_images: usize,
+    pub open_images: usize,
+    pub restricted_images: usize,
+    pub proofs: usize,
+    pub grants: usize,
+    pub grants_in_grace: usize,
+    pub dropped_audit_lines: u64,
+    pub ledger_is_saving: bool,
+    pub runtime_is_up: bool,
+    /// `None` while the API server is not in use.
+    pub api_is_up: Option<bool>,
+    pub mode: Mode,
+    pub mode_is_overridden: bool,
+    pub config_is_current: bool,
+}
+
+impl Gauges {
+    pub(super) fn registry(&self, kubelet_silence: Duration) -> Registry {
+        let mut registry = Registry::with_prefix(PREFIX);
+        let images = [
+            ("exempt", self.exempt_images),
+            ("open", self.open_images),
+            ("restricted", self.restricted_images),
+        ];
+        let modes = Mode::value_variants().iter().map(|mode| (mode, (*mode == self.mode).into()));
+        let version = [("version", env!("CARGO_PKG_VERSION"))];
+        registry.register("build", "The running version", Info::new(version));
+        registry.register("mode", "1 for the mode in force", labelled("mode", modes));
+        registry.register("images", "Images in the ledger", labelled("standing", images));
+        registry.register(
+            "audit_dropped_lines",
+            "Audit lines that could not be written",
+            ConstCounter::new(self.dropped_audit_lines),
+        );
+        registry.register(
+            "kubelet_silence_seconds",
+            "Time since the kubelet's last call, or since the start if it has made none",
+            ConstGauge::new(kubelet_silence.as_secs_f64()),
+        );
+        for (name, help, count) in [
+            ("proofs", "Proofs in the ledger", self.proofs),
+            ("grants", "Grants in the ledger", self.grants),
+            ("grants_in_grace", "Grants that rest on outage grace", self.grants_in_grace),
+        ] {
+            registry.register(name, help, ConstGauge::new(count));
+        }
+        for (name, help, state) in [
+            ("ledger_saving", "Whether the ledger reaches the disk", Some(self.ledger_is_saving)),
+            ("runtime_up", "Whether the runtime answers", Some(self.runtime_is_up)),
+            ("api_up", "Whether the API server answers", self.api_is_up),
+            ("mode_overridden", "Whether the mode is overridden", Some(self.mode_is_overridden)),
+            ("config_current", "Whether the last reload succeeded", Some(self.config_is_current)),
+        ] {
+            if let Some(state) = state {
+                registry.register(name, help, ConstGauge::new(i64::from(state)));
+            }
+        }
+        registry
+    }
+}
+
+fn labelled(
+    label: &'static str,
+    values: impl IntoIterator<Item = (impl ToString, usize)>,
+) -> Family<[(&'static str, String); 1], Gauge> {
+    let family = Family::<_, Gauge>::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name.to_string())]).set(value as i64);
+    }
+    family
+}

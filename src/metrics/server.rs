@@ -1,0 +1,95 @@
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Gauges, Metrics};
+
+pub(super) const MAX_CONNECTIONS: usize = 32;
+pub(super) const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const ACCEPT_RETRY: Duration = Duration::from_millis(250);
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PLAIN: &str = "text/plain; charset=utf-8";
+
+/// Answers `/metrics`, `/healthz` and `/readyz` until it is dropped.
+pub async fn serve(
+    listener: TcpListener,
+    metrics: Arc<Metrics>,
+    gauges: impl Fn() -> Gauges + Send + Sync + 'static,
+) {
+    let gauges = Arc::new(gauges);
+    let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::debug!("cannot accept a metrics connection: {error}");
+                sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        // The oldest gives way, so that idle clients cannot lock a probe out.
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == MAX_CONNECTIONS {
+            connections.pop_front();
+        }
+        let (metrics, gauges) = (metrics.clone(), gauges.clone());
+        let service = service_fn(move |request| {
+            ready(Ok::<_, Infallible>(answer(&request, &metrics, &*gauges)))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_REQUEST_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        connections.push_back(AbortOnDropHandle::new(tokio::spawn(async {
+            timeout(CONNECTION_LIFETIME, connection).await.ok();
+        })));
+        // Lets that connection, and the kubelet's calls, run before the next one is taken.
+        tokio::task::yield_now().await;
+    }
+}
+
+fn answer<B>(
+    request: &Request<B>,
+    metrics: &Metrics,
+    gauges: &impl Fn() -> Gauges,
+) -> Response<String> {
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
+        let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "use GET");
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return response;
+    }
+    match request.uri().path() {
+        "/metrics" => match metrics.render(&gauges()) {
+            Ok(text) => respond(StatusCode::OK, OPENMETRICS, text),
+            Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
+        },
+        "/healthz" => plain(StatusCode::OK, "ok"),
+        "/readyz" if gauges().runtime_is_up => plain(StatusCode::OK, "ok"),
+        "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime does not answer"),
+        _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
+    }
+}
+
+fn plain(status: StatusCode, line: &str) -> Response<String> {
+    respond(status, PLAIN, format!("{line}\n"))
+}
+
+fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
