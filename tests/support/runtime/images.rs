@@ -1,0 +1,156 @@
+//! The runtime's image store, and how it reads names.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::super::Content;
+use super::super::cri::{Image, Int64Value};
+use super::Flavour;
+
+const DOCKER_HUB: &str = "docker.io";
+
+pub struct Images {
+    flavour: Flavour,
+    stored: Vec<Stored>,
+    /// The hosts tried for a short name.
+    pub search: Vec<String>,
+}
+
+pub struct Stored {
+    pub id: String,
+    pub content: Content,
+    pub pinned: bool,
+    tags: BTreeSet<Name>,
+    digests: BTreeSet<Name>,
+}
+
+/// A full name. `version` is a tag or a digest.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
+    pub host: String,
+    pub path: String,
+    pub version: String,
+}
+
+impl Name {
+    pub fn at(&self, version: String) -> Self {
+        Self { version, ..self.clone() }
+    }
+
+    fn is_digest(&self) -> bool {
+        self.version.contains(':')
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.is_digest() { '@' } else { ':' };
+        write!(f, "{}/{}{separator}{}", self.host, self.path, self.version)
+    }
+}
+
+impl Images {
+    pub fn new(flavour: Flavour) -> Self {
+        Self { flavour, stored: Vec::new(), search: vec![DOCKER_HUB.to_owned()] }
+    }
+
+    /// The full names that `text` may stand for. A digest wins over a tag.
+    pub fn candidates(&self, text: &str) -> Vec<Name> {
+        let (named, digest) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
+        let tagged = named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+        let (repository, tag) = tagged.unwrap_or((named, "latest"));
+        let name = |host: &str, path: &str| {
+            let host = if host == "index.docker.io" { DOCKER_HUB } else { host };
+            let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+            let version = digest.unwrap_or(tag).to_owned();
+            Name { host: host.to_owned(), path: format!("{library}{path}"), version }
+        };
+        match repository.split_once('/') {
+            Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => {
+                vec![name(host, path)]
+            }
+            _ => self.search.iter().map(|host| name(host, repository)).collect(),
+        }
+    }
+
+    /// By name, ID, or a prefix that only one ID has.
+    pub fn find(&self, text: &str) -> Option<&Stored> {
+        let by_name = || {
+            self.candidates(text).into_iter().find_map(|name| {
+                let named = |image: &&Stored| {
+                    image.tags.contains(&name) || self.digests(image).contains(&name)
+                };
+                self.stored.iter().find(named)
+            })
+        };
+        let by_id = || {
+            let prefix = text.strip_prefix("sha256:").unwrap_or(text);
+            let mut matches = self.stored.iter().filter(|image| image.id.starts_with(prefix));
+            let shortest = if self.flavour.is_crio() { 3 } else { 1 };
+            matches.next().filter(|_| prefix.len() >= shortest && matches.next().is_none())
+        };
+        if self.flavour.is_crio() { by_id().or_else(by_name) } else { by_name().or_else(by_id) }
+    }
+
+    /// Stores `content` under `name`, taking a tag from the image that had it.
+    pub fn store(&mut self, name: &Name, content: &Content) -> &mut Stored {
+        let id = content.id();
+        for image in &mut self.stored {
+            image.tags.remove(name);
+        }
+        if self.stored.iter().all(|image| image.id != id) {
+            let (id, content) = (id.clone(), content.clone());
+            let (tags, digests) = Default::default();
+            self.stored.push(Stored { id, content, pinned: false, tags, digests });
+        }
+        let image = self.stored.iter_mut().find(|image| image.id == id).unwrap();
+        if name.is_digest() { &mut image.digests } else { &mut image.tags }.insert(name.clone());
+        image
+    }
+
+    pub fn pin(&mut self, text: &str) {
+        let id = self.find(text).expect("the image is on the node").id.clone();
+        self.stored.iter_mut().filter(|image| image.id == id).for_each(|image| image.pinned = true);
+    }
+
+    /// containerd removes the image with all its names; CRI-O, given one of several tags, only that.
+    pub fn remove(&mut self, text: &str) {
+        let Some(id) = self.find(text).map(|image| image.id.clone()) else { return };
+        let names = self.candidates(text);
+        let index = self.stored.iter().position(|image| image.id == id).unwrap();
+        let tags = &mut self.stored[index].tags;
+        let untagged = self.flavour.is_crio() && names.iter().any(|name| tags.remove(name));
+        if !untagged || tags.is_empty() {
+            self.stored.remove(index);
+        }
+    }
+
+    pub fn list(&self) -> Vec<Image> {
+        self.stored.iter().map(|image| self.describe(image)).collect()
+    }
+
+    pub fn describe(&self, image: &Stored) -> Image {
+        let user = &image.content.user;
+        let uid = user.parse().ok().map(|value| Int64Value { value });
+        Image {
+            id: self.flavour.spell(&image.id),
+            repo_tags: image.tags.iter().map(Name::to_string).collect(),
+            repo_digests: self.digests(image).iter().map(Name::to_string).collect(),
+            size: 1 << 20,
+            username: if uid.is_some() { String::new() } else { user.clone() },
+            uid,
+            pinned: image.pinned,
+        }
+    }
+
+    /// CRI-O pairs every repository of an image with every digest, whether or not it was there.
+    fn digests(&self, image: &Stored) -> BTreeSet<Name> {
+        if !self.flavour.is_crio() {
+            return image.digests.clone();
+        }
+        let known = image.digests.iter().map(|name| name.version.clone());
+        let digests: Vec<_> = known.chain([image.content.digest()]).collect();
+        let names = image.tags.iter().chain(&image.digests);
+        names.flat_map(|name| digests.iter().map(|digest| name.at(digest.clone()))).collect()
+    }
+}

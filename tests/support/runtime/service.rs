@@ -1,0 +1,219 @@
+//! What the runtime holds, and what each CRI method does to it.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prost::Message;
+use sha2::{Digest, Sha256};
+use tonic::Status;
+
+use super::super::cri::*;
+use super::super::registry::Refusal;
+use super::super::{Credentials, Registry};
+use super::Flavour;
+use super::images::Images;
+
+pub struct State {
+    pub flavour: Flavour,
+    pub images: Images,
+    pub registries: BTreeMap<String, Registry>,
+    /// By host, from the runtime's own configuration.
+    pub own_credentials: BTreeMap<String, Credentials>,
+    pub sandboxes: Vec<PodSandbox>,
+    pub containers: Vec<Created>,
+    ids_given: u64,
+}
+
+pub struct Created {
+    pub listed: Container,
+    mounts: Vec<Mount>,
+    /// The truth about it, for tests: `user`, and in bare hex `image` and `volumes`.
+    info: Map,
+}
+
+pub async fn answer(state: &Mutex<State>, method: &str, request: Bytes) -> Result<Vec<u8>, Status> {
+    if method == "PullImage" {
+        return Ok(pull(state, decode(request)?).await?.encode_to_vec());
+    }
+    let mut state = state.lock();
+    let id = || decode::<Id>(request.clone()).map(|request| request.id);
+    let image = || decode::<ImageRequest>(request.clone()).map(|request| name_in(&request.image));
+    Ok(match method {
+        "Version" => state.flavour.version().encode_to_vec(),
+        "Status" => StatusResponse::default().encode_to_vec(),
+        "ListImages" => ListImagesResponse { images: state.images.list() }.encode_to_vec(),
+        "ImageStatus" => {
+            let image = state.images.find(&image()?).map(|image| state.images.describe(image));
+            ImageStatusResponse { image }.encode_to_vec()
+        }
+        "RunPodSandbox" => state.run_sandbox(decode(request)?).encode_to_vec(),
+        "ListPodSandbox" => {
+            ListPodSandboxResponse { items: state.sandboxes.clone() }.encode_to_vec()
+        }
+        "CreateContainer" => state.create(decode(request)?)?.encode_to_vec(),
+        "RestorePod" => state.restore(decode(request)?)?.encode_to_vec(),
+        "ListContainers" => {
+            let containers = state.containers.iter().map(|each| each.listed.clone()).collect();
+            ListContainersResponse { containers }.encode_to_vec()
+        }
+        "ContainerStatus" => state.container(&id()?)?.status().encode_to_vec(),
+        _ => {
+            match method {
+                "RemoveImage" => state.images.remove(&image()?),
+                "StopPodSandbox" => state.sandbox(&id()?)?.state = SANDBOX_NOT_READY,
+                "RemovePodSandbox" => state.remove_sandbox(&id()?),
+                "StartContainer" => state.container(&id()?)?.listed.state = CONTAINER_RUNNING,
+                "StopContainer" => state.container(&id()?)?.listed.state = CONTAINER_EXITED,
+                "RemoveContainer" => state.remove_container(&id()?),
+                _ => return Err(Status::unimplemented(format!("unknown method {method}"))),
+            }
+            Vec::new()
+        }
+    })
+}
+
+/// Always asks the registry, as real runtimes do, but needs no bytes that the node already has.
+async fn pull(
+    state: &Mutex<State>,
+    request: PullImageRequest,
+) -> Result<PullImageResponse, Status> {
+    let given = request.auth.as_ref().and_then(Credentials::of);
+    let flavour = state.lock().flavour;
+    let candidates = state.lock().images.candidates(&name_in(&request.image));
+    let mut error = Status::unknown("short name did not resolve to an alias");
+    for name in candidates {
+        let registry = state.lock().registries.get(&name.host).cloned();
+        let credentials = given.clone().or(state.lock().own_credentials.get(&name.host).cloned());
+        let fetched = match registry {
+            Some(registry) => registry.fetch(&name.path, &name.version, credentials.as_ref()).await,
+            None => Err(Refusal::NoSuchHost),
+        };
+        let images = &mut state.lock().images;
+        match fetched {
+            Ok(found) if found.has_bytes || images.find(&found.content.id()).is_some() => {
+                let by_digest = name.at(found.content.digest());
+                images.store(&name, &found.content);
+                let id = flavour.spell(&images.store(&by_digest, &found.content).id);
+                let image_ref = if flavour == Flavour::Crio { by_digest.to_string() } else { id };
+                return Ok(PullImageResponse { image_ref });
+            }
+            Ok(_) => error = flavour.pull_error(&name, Refusal::Http(http::StatusCode::NOT_FOUND)),
+            Err(refusal) => error = flavour.pull_error(&name, refusal),
+        }
+    }
+    Err(error)
+}
+
+impl State {
+    pub fn new(flavour: Flavour) -> Self {
+        Self {
+            flavour,
+            images: Images::new(flavour),
+            registries: BTreeMap::new(),
+            own_credentials: BTreeMap::new(),
+            sandboxes: Vec::new(),
+            containers: Vec::new(),
+            ids_given: 0,
+        }
+    }
+
+    fn run_sandbox(&mut self, request: RunPodSandboxRequest) -> Id {
+        let PodSandboxConfig { metadata, labels, annotations } = request.config.unwrap_or_default();
+        let (id, runtime_handler) = (self.new_id(), request.runtime_handler);
+        let sandbox =
+            PodSandbox { id: id.clone(), metadata, state: 0, labels, annotations, runtime_handler };
+        self.sandboxes.push(sandbox);
+        Id { id }
+    }
+
+    fn create(&mut self, request: CreateContainerRequest) -> Result<Id, Status> {
+        let pod_sandbox_id = self.sandbox(&request.pod_sandbox_id)?.id.clone();
+        let config = request.config.unwrap_or_default();
+        let id = self.new_id();
+        let resolve = |spec: &Option<ImageSpec>| {
+            let name = name_in(spec);
+            let missing = || Status::not_found(format!("failed to resolve image {name:?}"));
+            self.images.find(&name).ok_or_else(missing)
+        };
+        let image = resolve(&config.image)?;
+        let volumes = config.mounts.iter().filter(|mount| !name_in(&mount.image).is_empty());
+        let volumes: Vec<_> = volumes
+            .map(|mount| resolve(&mount.image).map(|image| image.id.as_str()))
+            .collect::<Result<_, _>>()?;
+        let security = config.linux.and_then(|linux| linux.security_context).unwrap_or_default();
+        let uid = security.run_as_user.map(|uid| uid.value.to_string()).unwrap_or_default();
+        let users = [&uid, &security.run_as_username, &image.content.user];
+        let user = users.into_iter().find(|user| !user.is_empty()).map_or("0", String::as_str);
+        let info = [("user", user), ("image", &image.id), ("volumes", &volumes.join(" "))];
+        let info = info.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+
+        let described = self.images.describe(image);
+        let (image_ref, image_id) = match described.repo_digests.first() {
+            Some(by_digest) if self.flavour.is_crio() => (by_digest.clone(), described.id),
+            _ => (described.id, String::new()),
+        };
+        let listed = Container {
+            id: id.clone(),
+            pod_sandbox_id,
+            metadata: config.metadata,
+            image: config.image,
+            image_ref,
+            state: 0,
+            image_id,
+        };
+        self.containers.push(Created { listed, mounts: config.mounts, info });
+        Ok(Id { id })
+    }
+
+    fn restore(&mut self, request: RestorePodRequest) -> Result<Id, Status> {
+        let RestorePodRequest { config, runtime_handler, container_configs, .. } = request;
+        let sandbox = self.run_sandbox(RunPodSandboxRequest { config, runtime_handler });
+        for config in container_configs {
+            let (pod_sandbox_id, config) = (sandbox.id.clone(), Some(config));
+            self.create(CreateContainerRequest { pod_sandbox_id, config, sandbox_config: None })?;
+        }
+        Ok(sandbox)
+    }
+
+    fn remove_sandbox(&mut self, id: &str) {
+        self.sandboxes.retain(|sandbox| sandbox.id != id);
+        self.containers.retain(|container| container.listed.pod_sandbox_id != id);
+    }
+
+    fn remove_container(&mut self, id: &str) {
+        self.containers.retain(|container| container.listed.id != id);
+    }
+
+    fn sandbox(&mut self, id: &str) -> Result<&mut PodSandbox, Status> {
+        let found = self.sandboxes.iter_mut().find(|sandbox| sandbox.id == id);
+        found.ok_or_else(|| Status::not_found(format!("failed to find sandbox id {id:?}")))
+    }
+
+    fn container(&mut self, id: &str) -> Result<&mut Created, Status> {
+        let found = self.containers.iter_mut().find(|container| container.listed.id == id);
+        found.ok_or_else(|| Status::not_found(format!("failed to find container {id:?}")))
+    }
+
+    fn new_id(&mut self) -> String {
+        self.ids_given += 1;
+        hex::encode(Sha256::digest(self.ids_given.to_be_bytes()))
+    }
+}
+
+impl Created {
+    fn status(&self) -> ContainerStatusResponse {
+        let Container { id, metadata, image, image_ref, state, image_id, .. } = self.listed.clone();
+        let mounts = self.mounts.clone();
+        let status = ContainerStatus { id, metadata, state, image, image_ref, mounts, image_id };
+        ContainerStatusResponse { status: Some(status), info: self.info.clone() }
+    }
+}
+
+fn name_in(spec: &Option<ImageSpec>) -> String {
+    spec.as_ref().map(|spec| spec.image.clone()).unwrap_or_default()
+}
+
+fn decode<M: Message + Default>(request: Bytes) -> Result<M, Status> {
+    M::decode(request).map_err(|error| Status::internal(format!("cannot unmarshal: {error}")))
+}
