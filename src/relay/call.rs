@@ -94,8 +94,14 @@ impl Reply {
 
 /// gRPC's reading of a reset stream.
 pub(super) fn reset_status(error: &hyper::Error) -> Status {
-    let reason = payload::reset_reason(error).unwrap_or_default();
-    Status::internal(format!("the runtime reset the call: {reason}"))
+    let reason = payload::reset_reason(error).unwrap_or(h2::Reason::INTERNAL_ERROR);
+    let code = match reason {
+        h2::Reason::CANCEL => Code::Cancelled,
+        h2::Reason::REFUSED_STREAM => Code::Unavailable,
+        h2::Reason::ENHANCE_YOUR_CALM => Code::ResourceExhausted,
+        _ => Code::Internal,
+    };
+    Status::new(code, format!("the runtime reset the call with {reason:?}"))
 }
 
 fn grpc_response(body: Buffered) -> Response<Buffered> {

@@ -107,8 +107,8 @@ impl Body for Payload {
 /// The code, if one stream was reset; `None` if the whole connection failed.
 ///
 /// Given such an error back, hyper resets the stream on the other side with the same code.
-pub fn reset_reason(error: &hyper::Error) -> Option<String> {
-    Some(error.source()?.to_string()).filter(|cause| cause.starts_with("stream error"))
+pub fn reset_reason(error: &hyper::Error) -> Option<h2::Reason> {
+    error.source()?.downcast_ref::<h2::Error>().filter(|error| error.is_reset())?.reason()
 }
 
 pub fn trailers_of(status: &Status) -> HeaderMap {
