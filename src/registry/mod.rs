@@ -1,1 +1,106 @@
-//! Asks a registry itself, where the runtime's word is not enough.
+//! Asks a registry directly, where a successful pull is not evidence enough.
+//!
+//! The host may be a tenant's, so every exchange is bounded and nothing that it sends reaches a
+//! [`Diagnosis`]. That is why this is not the `oci-client` crate, which reads bodies of any size,
+//! offers no control of redirects and knows no identity tokens.
+
+mod challenge;
+mod content;
+mod session;
+mod settings;
+mod slots;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod token;
+mod transport;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::credentials::Credentials;
+use crate::image::{ImageId, Repository};
+use crate::policy::{Diagnosis, Failure};
+use session::Session;
+pub use settings::RuntimeRegistryConfig;
+use slots::Slots;
+use transport::Transport;
+
+/// For all the requests of one question together.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Reaches registries as the runtime does. It keeps no connection or TLS state between questions.
+#[derive(Default)]
+pub struct Registries {
+    config: Mutex<Arc<RuntimeRegistryConfig>>,
+    slots: Slots,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub repository: Repository,
+    /// A digest or a tag.
+    pub manifest: String,
+    pub credentials: Option<Credentials>,
+    /// Whose share of connections this uses.
+    pub namespace: String,
+}
+
+impl Registries {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes over the runtime's settings. See [`RuntimeRegistryConfig::read`].
+    pub async fn learn(&self, runtime_name: &str, info: &BTreeMap<String, String>, socket: &Path) {
+        let config = RuntimeRegistryConfig::read(runtime_name, info, socket).await;
+        *self.config.lock() = Arc::new(config);
+    }
+
+    /// Whether the operator mirrors this very host. A catch-all would cover tenants' hosts too.
+    pub async fn is_mirrored(&self, repository: &Repository) -> bool {
+        let (config, repository) = (self.config.lock().clone(), repository.clone());
+        off_thread(move || config.origin(&repository).is_mirrored).await
+    }
+
+    /// The registry itself, never a mirror, accepts these credentials for this manifest.
+    pub async fn accepts(&self, query: &Query) -> Result<(), Diagnosis> {
+        let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
+        in_time(async { content::offers(&mut self.open(query).await?, &query.manifest).await })
+            .await
+    }
+
+    /// The host serves the manifest and the config, and their hashes lead to `id`.
+    pub async fn possesses(&self, query: &Query, id: ImageId) -> Result<(), Diagnosis> {
+        let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
+        in_time(async { content::holds(&mut self.open(query).await?, &query.manifest, id).await })
+            .await
+    }
+
+    async fn open(&self, query: &Query) -> Result<Session, Diagnosis> {
+        let (config, repository) = (self.config.lock().clone(), query.repository.clone());
+        let transport =
+            off_thread(move || Transport::new(&config.origin(&repository), config.environment()));
+        Ok(Session::new(transport.await?, query.credentials.clone()))
+    }
+}
+
+async fn in_time(question: impl Future<Output = Result<(), Diagnosis>>) -> Result<(), Diagnosis> {
+    tokio::time::timeout(TIME_LIMIT, question).await.unwrap_or_else(|_| {
+        Err(Diagnosis::new(Failure::Outage, "the registry did not answer in time"))
+    })
+}
+
+/// Keeps file reads and long parses off the thread that relays the kubelet's calls.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Cancelled, which happens only while the whole runtime shuts down.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,99 @@
+//! One host's folder below containerd's `config_path`: a `hosts.toml`, or Docker's certificates.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::files::{self, entries, string, strings};
+use super::{Origin, Scheme, Tls};
+
+const CATCH_ALL: &str = "_default";
+
+pub struct HostsFolder {
+    path: PathBuf,
+    file: Value,
+}
+
+impl HostsFolder {
+    /// The one that containerd would use for `host`.
+    pub fn find(roots: &[PathBuf], host: &str) -> Option<Self> {
+        let escaped = host.rsplit_once(':').map(|(name, port)| format!("{name}_{port}_"));
+        let names = [escaped.as_deref().unwrap_or(host), host, CATCH_ALL];
+        let mut paths = roots.iter().flat_map(|root| names.map(|name| root.join(name)));
+        paths.find(|path| path.exists()).map(Self::open)
+    }
+
+    pub fn all(roots: &[PathBuf]) -> impl Iterator<Item = Self> {
+        roots.iter().flat_map(|root| files::within(root)).map(Self::open)
+    }
+
+    fn open(path: PathBuf) -> Self {
+        Self { file: files::toml(&path.join("hosts.toml")), path }
+    }
+
+    /// `*` for the catch-all.
+    pub fn host(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        match name.strip_suffix('_').and_then(|name| name.rsplit_once('_')) {
+            Some((name, port)) => format!("{name}:{port}"),
+            None if self.is_catch_all() => "*".to_owned(),
+            None => name.into_owned(),
+        }
+    }
+
+    pub fn has_mirror(&self) -> bool {
+        let mut origin = Origin::new(&self.host(), "");
+        self.apply(&mut origin);
+        let server = string(&self.file["server"]);
+        let mut urls = entries(&self.file["host"]).map(|(url, _)| url.as_str()).chain(server);
+        urls.any(|url| !origin.is_at(url))
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        let mut tables = entries(&self.file["host"]).map(|(_, table)| table).chain([&self.file]);
+        tables.any(|table| has_authorization(&table["header"]))
+    }
+
+    /// Headers are left out: they can hold the runtime's own credentials.
+    pub fn apply(&self, origin: &mut Origin) {
+        let mut table = &self.file;
+        // A catch-all's `server` stands in for every registry, so it is a mirror.
+        match string(&self.file["server"]) {
+            Some(server) if self.is_catch_all() && !origin.is_at(server) => table = &Value::Null,
+            Some(server) => origin.move_to(server, table["override_path"] == true),
+            None => {}
+        }
+        let hosts = || entries(&self.file["host"]);
+        origin.is_mirrored = !self.is_catch_all() && hosts().any(|(url, _)| !origin.is_at(url));
+        if let Some((url, own)) = hosts().find(|(url, _)| origin.is_at(url)) {
+            origin.move_to(url, own["override_path"] == true);
+            table = own;
+        }
+        origin.tls = match self.file {
+            Value::Null => Tls::from_folder(&self.path),
+            _ => tls(table, &self.path),
+        };
+        if origin.scheme == Scheme::Http && origin.tls != Tls::default() {
+            origin.scheme = Scheme::Either;
+        }
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.path.ends_with(CATCH_ALL)
+    }
+}
+
+pub fn has_authorization(headers: &Value) -> bool {
+    entries(headers).any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+}
+
+fn tls(table: &Value, folder: &Path) -> Tls {
+    // One file, a list of files, or a list of certificate and key pairs.
+    let client = table["client"].get(0).unwrap_or(&table["client"]);
+    let client = strings(client).next().zip(strings(client).last());
+    Tls {
+        ca_files: strings(&table["ca"]).map(|file| folder.join(file)).collect(),
+        client: client.map(|(certificate, key)| (folder.join(certificate), folder.join(key))),
+        skip_verify: table["skip_verify"] == true,
+    }
+}

@@ -1,0 +1,84 @@
+//! How the runtime is configured to reach registries.
+
+mod containerd;
+mod crio;
+mod files;
+mod hosts_folder;
+mod origin;
+mod process;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::off_thread;
+use crate::image::Repository;
+use containerd::Containerd;
+use crio::Crio;
+pub use origin::{Origin, Scheme, Tls};
+pub use process::Environment;
+use process::Process;
+
+/// Where the runtime keeps its registry settings. Per-host files are read on each use, as
+/// containerd reads them, so all methods but `read` block.
+#[derive(Default)]
+pub struct RuntimeRegistryConfig {
+    runtime: Runtime,
+    environment: Environment,
+}
+
+enum Runtime {
+    Containerd(Containerd),
+    Crio(Crio),
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::Containerd(Containerd::default())
+    }
+}
+
+impl RuntimeRegistryConfig {
+    /// `runtime_name` is from CRI's `Version` and `info` from its verbose `Status`. The process
+    /// behind `socket` supplies the command line and the proxy variables.
+    pub async fn read(runtime_name: &str, info: &BTreeMap<String, String>, socket: &Path) -> Self {
+        let pid = process::listening_on(socket).await;
+        let (name, status) = (runtime_name.to_owned(), info.get("config").cloned());
+        off_thread(move || {
+            let process = pid.map(Process::inspect).unwrap_or_default();
+            let runtime = match name.as_str() {
+                "containerd" => Runtime::Containerd(Containerd::read(status.as_deref(), &process)),
+                "cri-o" => Runtime::Crio(Crio::read(&process)),
+                _ => Runtime::default(),
+            };
+            Self { runtime, environment: process.environment }
+        })
+        .await
+    }
+
+    /// The hosts that have a mirror. A catch-all is `*`, or a pattern such as `*.example`.
+    pub fn mirrored_hosts(&self) -> BTreeSet<String> {
+        match &self.runtime {
+            Runtime::Containerd(containerd) => containerd.mirrored_hosts(),
+            Runtime::Crio(crio) => crio.mirrored_hosts(),
+        }
+    }
+
+    /// The hosts for which the runtime has credentials of its own. `*` stands for all.
+    pub fn hosts_with_credentials(&self) -> BTreeSet<String> {
+        match &self.runtime {
+            Runtime::Containerd(containerd) => containerd.hosts_with_credentials(),
+            Runtime::Crio(crio) => crio.hosts_with_credentials(),
+        }
+    }
+
+    pub(super) fn origin(&self, repository: &Repository) -> Origin {
+        match &self.runtime {
+            Runtime::Containerd(containerd) => containerd.origin(repository),
+            Runtime::Crio(crio) => crio.origin(repository),
+        }
+    }
+
+    pub(super) fn environment(&self) -> &Environment {
+        &self.environment
+    }
+}

@@ -1,0 +1,73 @@
+//! What `/proc` says of the runtime.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tokio::net::UnixStream;
+use zeroize::Zeroizing;
+
+/// All that we keep of an environment, beside CRI-O's `CONTAINER*` settings.
+const VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "HOME"];
+
+#[derive(Default)]
+pub struct Process {
+    arguments: Vec<String>,
+    cwd: PathBuf,
+    pub environment: Environment,
+}
+
+/// It cannot be printed: a proxy's URL may hold a password.
+#[derive(Default)]
+pub struct Environment(BTreeMap<String, String>);
+
+pub async fn listening_on(socket: &Path) -> Option<i32> {
+    UnixStream::connect(socket).await.ok()?.peer_cred().ok()?.pid()
+}
+
+impl Process {
+    pub fn inspect(pid: i32) -> Self {
+        let folder = PathBuf::from(format!("/proc/{pid}"));
+        let read = |name| {
+            let bytes = Zeroizing::new(fs::read(folder.join(name)).unwrap_or_default());
+            Zeroizing::new(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        Self {
+            arguments: read("cmdline").split_terminator('\0').map(str::to_owned).collect(),
+            cwd: fs::read_link(folder.join("cwd")).unwrap_or_default(),
+            environment: Environment::parse(&read("environ")),
+        }
+    }
+
+    /// The last value of a flag with one of these names, after one dash or two.
+    pub fn flag(&self, names: &[&str]) -> Option<&str> {
+        self.arguments.iter().enumerate().rev().find_map(|(at, argument)| {
+            let flag = argument.strip_prefix('-')?.trim_start_matches('-');
+            let next = self.arguments.get(at + 1).map_or("", String::as_str);
+            let (name, value) = flag.split_once('=').unwrap_or((flag, next));
+            names.contains(&name).then_some(value)
+        })
+    }
+
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.cwd.join(path)
+    }
+}
+
+impl Environment {
+    /// From `NAME=value` entries that end in NUL.
+    pub fn parse(entries: &str) -> Self {
+        let is_kept = |name: &str| {
+            name.starts_with("CONTAINER") || VARIABLES.iter().any(|v| v.eq_ignore_ascii_case(name))
+        };
+        let variables = entries.split('\0').filter_map(|entry| entry.split_once('='));
+        let kept = variables.filter(|(name, value)| is_kept(name) && !value.is_empty());
+        Self(kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    }
+
+    /// The variable, or else its lower-case twin.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).or_else(|| self.0.get(&name.to_ascii_lowercase())).map(String::as_str)
+    }
+}

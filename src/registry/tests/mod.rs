@@ -1,0 +1,1 @@
+//! Against mock registries on loopback.

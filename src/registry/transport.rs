@@ -1,0 +1,161 @@
+//! HTTP to one registry: proxies, redirects and size limits.
+
+use std::error::Error;
+use std::io;
+
+use http::header::{AUTHORIZATION, LOCATION};
+use reqwest::{Client, NoProxy, Proxy, Request, Response, redirect};
+use url::Url;
+
+use super::settings::{Environment, Origin, Scheme};
+use super::tls;
+use crate::policy::{Diagnosis, Failure};
+
+const MAX_REDIRECTS: usize = 5;
+
+pub struct Transport {
+    client: Client,
+    /// The repository's URL, below which lie `manifests` and `blobs`.
+    base: Url,
+    /// The same without TLS, while that is still an option.
+    plain_base: Option<Url>,
+    repository_path: String,
+}
+
+/// Why a request has no response. The library's own errors quote URLs that the host chose.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Unanswered {
+    #[error("the registry cannot be reached")]
+    NoConnection,
+    #[error("the registry's certificate is not trusted; add its CA to the runtime's certs.d")]
+    Untrusted,
+    #[error("the connection to the registry broke")]
+    Broken,
+    #[error("the registry redirects too often, or to where the request cannot follow")]
+    BadRedirect,
+}
+
+impl Transport {
+    /// Reads certificates from disk.
+    pub fn new(origin: &Origin, environment: &Environment) -> Result<Self, Diagnosis> {
+        let url = |scheme| {
+            let Origin { authority, api_path, repository_path, .. } = origin;
+            Url::parse(&format!("{scheme}://{authority}{api_path}/{repository_path}"))
+                .map_err(|_| Diagnosis::new(Failure::Rejected, "the registry has no valid URL"))
+        };
+        let base = url(if origin.scheme == Scheme::Http { "http" } else { "https" })?;
+        let plain_base = (origin.scheme == Scheme::Either).then(|| url("http")).transpose()?;
+        let builder = Client::builder()
+            .user_agent(concat!("pullproof/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .tls_backend_preconfigured(tls::client_config(&origin.tls, environment)?)
+            .no_proxy();
+        let builder = proxies(environment, &base).fold(builder, |it, proxy| it.proxy(proxy));
+        let client = builder
+            .build()
+            .map_err(|_| Diagnosis::new(Failure::Outage, "the HTTP client cannot be set up"))?;
+        Ok(Self { client, base, plain_base, repository_path: origin.repository_path.clone() })
+    }
+
+    pub fn url(&self, kind: &str, name: &str) -> Url {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend([kind, name]);
+        }
+        url
+    }
+
+    pub fn repository_path(&self) -> &str {
+        &self.repository_path
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.base.scheme() == "https"
+    }
+
+    /// Gives up TLS, if the runtime would too.
+    pub fn fall_back_to_http(&mut self) -> bool {
+        self.plain_base.take().map(|plain| self.base = plain).is_some()
+    }
+
+    /// Rules that fallback out, once the registry has answered.
+    pub fn keep_scheme(&mut self) {
+        self.plain_base = None;
+    }
+
+    /// Follows redirects. Credentials stay with the scheme, host and port they were meant for.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Unanswered> {
+        for _ in 0..=MAX_REDIRECTS {
+            let mut next = request.try_clone().ok_or(Unanswered::Broken)?;
+            let response = self.client.execute(request).await?;
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+            let target = location.and_then(|location| next.url().join(location).ok());
+            let target = target.ok_or(Unanswered::BadRedirect)?;
+            if target.origin() != next.url().origin() {
+                if next.body().is_some() {
+                    break;
+                }
+                next.headers_mut().remove(AUTHORIZATION);
+            }
+            *next.url_mut() = target;
+            request = next;
+        }
+        Err(Unanswered::BadRedirect)
+    }
+}
+
+pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Diagnosis> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(Unanswered::from)? {
+        if body.len() + chunk.len() > limit {
+            return Err(Diagnosis::new(Failure::Rejected, "the registry's answer is too large"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// As Go reads the variables: loopback is never proxied, and an exception may have `*.` or a port.
+fn proxies(environment: &Environment, registry: &Url) -> impl Iterator<Item = Proxy> {
+    let port = format!(":{}", registry.port_or_known_default().unwrap_or_default());
+    let exceptions = environment.get("NO_PROXY").unwrap_or_default().split(',').map(|entry| {
+        let entry = entry.trim().trim_start_matches("*.");
+        entry.strip_suffix(&port).unwrap_or(entry)
+    });
+    let exceptions: Vec<&str> = exceptions.chain(["localhost", "127.0.0.0/8", "::1"]).collect();
+    let exceptions = NoProxy::from_string(&exceptions.join(","));
+    let http = environment.get("HTTP_PROXY").and_then(|url| Proxy::http(url).ok());
+    let https = environment.get("HTTPS_PROXY").and_then(|url| Proxy::https(url).ok());
+    http.into_iter().chain(https).map(move |proxy| proxy.no_proxy(exceptions.clone()))
+}
+
+impl From<reqwest::Error> for Unanswered {
+    fn from(error: reqwest::Error) -> Self {
+        let mut causes = std::iter::successors(error.source(), |&cause| {
+            // An I/O error's `source` skips the error that it wraps.
+            let wrapped = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+            wrapped.map(|wrapped| wrapped as &dyn Error).or_else(|| cause.source())
+        });
+        if causes.any(|it| matches!(it.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
+        {
+            Self::Untrusted
+        } else if error.is_connect() {
+            Self::NoConnection
+        } else {
+            Self::Broken
+        }
+    }
+}
+
+impl From<Unanswered> for Diagnosis {
+    fn from(unanswered: Unanswered) -> Self {
+        let failure = match unanswered {
+            Unanswered::BadRedirect => Failure::Rejected,
+            _ => Failure::Outage,
+        };
+        Self::new(failure, unanswered.to_string())
+    }
+}
