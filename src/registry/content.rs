@@ -1,7 +1,5 @@
 //! Follows hashes from a manifest's name to an image's config.
 
-use std::collections::VecDeque;
-
 use http::Method;
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256, Sha384, Sha512};
@@ -30,9 +28,9 @@ pub async fn offers(session: &mut Session, name: &str) -> Result<(), Diagnosis> 
 
 /// Whether the registry can show the bytes of image `id`, starting from the manifest `name`.
 pub async fn holds(session: &mut Session, name: &str, id: ImageId) -> Result<(), Diagnosis> {
-    let mut pending = VecDeque::from([name.to_owned()]);
+    let mut pending = vec![name.to_owned()];
     for _ in 0..MAX_MANIFESTS {
-        let Some(name) = pending.pop_front() else { break };
+        let Some(name) = pending.pop() else { break };
         // An index may list platforms that were never copied to this registry.
         let Some(mut manifest) = if_found(manifest(session, &name).await)?.flatten() else {
             continue;
@@ -42,7 +40,7 @@ pub async fn holds(session: &mut Session, name: &str, id: ImageId) -> Result<(),
             return config.map(drop).ok_or_else(|| borrowed("the image's config"));
         }
         manifest.manifests.sort_by_key(|child| !child.may_run_here());
-        let children = manifest.manifests.iter().take(MAX_MANIFESTS);
+        let children = manifest.manifests.iter().take(MAX_MANIFESTS).rev();
         pending.extend(children.map(|child| child.digest.to_string()));
     }
     Err(borrowed("a manifest of this image"))

@@ -17,14 +17,11 @@ use super::settings::{Environment, Tls};
 use crate::policy::{Diagnosis, Failure};
 
 pub fn client_config(tls: &Tls, environment: &Environment) -> Result<ClientConfig, Diagnosis> {
-    let provider = Arc::new(crypto::ring::default_provider());
     let trusted = (!tls.skip_verify).then(|| trusted(&tls.ca_files, environment)).transpose()?;
-    let verifier = Verifier { trusted, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|_| Diagnosis::new(Failure::Outage, "TLS cannot be set up"))?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = ClientConfig::builder();
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    let verifier = Arc::new(Verifier { trusted, algorithms });
+    let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
     let Some((certificate, key_file)) = &tls.client else {
         return Ok(builder.with_no_client_auth());
     };

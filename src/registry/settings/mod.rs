@@ -6,6 +6,8 @@ mod files;
 mod hosts_folder;
 mod origin;
 mod process;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -50,7 +52,7 @@ impl RuntimeRegistryConfig {
                 "cri-o" => Runtime::Crio(Crio::read(&process)),
                 _ => Runtime::default(),
             };
-            Self { runtime, environment: process.environment }
+            Self { runtime, environment: process.environment.with_own_proxy() }
         })
         .await
     }

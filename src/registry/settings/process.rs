@@ -1,8 +1,8 @@
 //! What `/proc` says of the runtime.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use tokio::net::UnixStream;
 use zeroize::Zeroizing;
@@ -64,6 +64,21 @@ impl Environment {
         let variables = entries.split('\0').filter_map(|entry| entry.split_once('='));
         let kept = variables.filter(|(name, value)| is_kept(name) && !value.is_empty());
         Self(kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    }
+
+    /// A proxy that the operator gave to pullproof itself replaces the runtime's.
+    pub fn with_own_proxy(mut self) -> Self {
+        let own = |name: &str| {
+            let value = env::var(name).or_else(|_| env::var(name.to_ascii_lowercase()));
+            value.ok().filter(|value| !value.is_empty())
+        };
+        for name in ["HTTP_PROXY", "HTTPS_PROXY"] {
+            if let Some(proxy) = own(name).or_else(|| own("ALL_PROXY")) {
+                self.0.insert(name.to_owned(), proxy);
+                self.0.insert("NO_PROXY".to_owned(), own("NO_PROXY").unwrap_or_default());
+            }
+        }
+        self
     }
 
     /// The variable, or else its lower-case twin.

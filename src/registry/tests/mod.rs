@@ -1,1 +1,53 @@
 //! Against mock registries on loopback.
+
+mod authentication;
+mod hostile;
+#[path = "../../../tests/support/http_registry.rs"]
+pub mod http_registry;
+mod possession;
+mod tls;
+
+use serde_json::json;
+
+use super::*;
+use http_registry::{HttpRegistry, Reply, digest_of};
+
+const CONFIG: &str = r#"{"architecture":"any"}"#;
+const PASSWORD: &str = "s3cret";
+
+fn id() -> ImageId {
+    digest_of(CONFIG).parse().unwrap()
+}
+
+fn manifest_of(config: &str) -> String {
+    json!({"schemaVersion": 2, "config": {"digest": digest_of(config)}}).to_string()
+}
+
+/// With the image under the tag `v1`.
+pub fn stocked(registry: HttpRegistry) -> HttpRegistry {
+    registry.put(CONFIG);
+    registry.put(manifest_of(CONFIG));
+    registry.put_as("v1", manifest_of(CONFIG));
+    registry
+}
+
+pub fn query(host: &str) -> Query {
+    Query {
+        repository: format!("{host}/team/app").parse().unwrap(),
+        manifest: "v1".to_owned(),
+        credentials: login(PASSWORD),
+        namespace: "default".to_owned(),
+    }
+}
+
+fn login(password: &str) -> Option<Credentials> {
+    Credentials::new(b"alice", password.as_bytes(), b"", b"")
+}
+
+async fn possession(query: &Query) -> Result<(), Failure> {
+    Registries::new().possesses(query, id()).await.map_err(|diagnosis| diagnosis.failure)
+}
+
+async fn acceptance(query: &Query) -> Result<(), Failure> {
+    Registries::new().accepts(query).await.map_err(|diagnosis| diagnosis.failure)
+}

@@ -1,0 +1,163 @@
+use std::fs;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::*;
+use crate::registry::Registries;
+use crate::registry::tests::http_registry::{HttpRegistry, Reply};
+use crate::registry::tests::{query, stocked};
+
+fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+fn containerd(status: serde_json::Value, process: &Process) -> RuntimeRegistryConfig {
+    let runtime = Runtime::Containerd(Containerd::read(Some(&status.to_string()), process));
+    RuntimeRegistryConfig { runtime, ..RuntimeRegistryConfig::default() }
+}
+
+/// A real process with these arguments, which waits for its input to end.
+fn process_in(folder: &TempDir, arguments: &[&str]) -> Process {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    let mut command = Command::new("sh");
+    command.args(["-c", "echo; read _", "sh"]).args(arguments).current_dir(folder);
+    command.env("HOME", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let process = Process::inspect(child.id().cast_signed());
+    child.wait().unwrap();
+    process
+}
+
+#[track_caller]
+fn assert_origins(config: &RuntimeRegistryConfig, rows: &[(&str, Scheme, &str, bool)]) {
+    for (repository, scheme, url, is_mirrored) in rows {
+        let origin = config.origin(&repository.parse().unwrap());
+        let found = format!("{}{}/{}", origin.authority, origin.api_path, origin.repository_path);
+        assert_eq!((origin.scheme, &*found, origin.is_mirrored), (*scheme, *url, *is_mirrored));
+    }
+}
+
+#[test]
+fn hosts_files_lead_past_mirrors_and_a_catch_all_trusts_nobody() {
+    let root = folder_with(&[
+        ("_default/hosts.toml", "server = 'https://all.test'\n[host.'http://peer.test']"),
+        ("docker.io/hosts.toml", "[host.'https://m.test'.header]\nAuthorization = 'Basic x'"),
+        ("own.test_5000_/hosts.toml", "[host.'http://own.test:5000']"),
+        ("moved.test/hosts.toml", "server = 'https://new.test/v2/a'\noverride_path = true"),
+        ("certs.test/ca.crt", ""),
+    ]);
+    let config = containerd(json!({"registry": {"configPath": root.path()}}), &Process::default());
+    assert_origins(
+        &config,
+        &[
+            ("busybox", Scheme::Https, "registry-1.docker.io/v2/library/busybox", true),
+            ("tenant.test/app", Scheme::Https, "tenant.test/v2/app", false),
+            ("own.test:5000/app", Scheme::Http, "own.test:5000/v2/app", false),
+            ("moved.test/app", Scheme::Https, "new.test/v2/a/app", false),
+            ("[::1]:5000/app", Scheme::Either, "[::1]:5000/v2/app", false),
+            ("localhost.test/app", Scheme::Https, "localhost.test/v2/app", false),
+        ],
+    );
+    let tls = config.origin(&"certs.test/app".parse().unwrap()).tls;
+    assert_eq!(tls.ca_files, [root.path().join("certs.test/ca.crt")]);
+    assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "docker.io"]);
+    assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["docker.io"]);
+}
+
+#[test]
+fn containerd_1_reports_its_legacy_tables() {
+    let registry = json!({
+        "configPath": "",
+        "mirrors": {
+            "*": {"endpoint": ["https://all.test"]},
+            "a.test": {"endpoint": ["https://m.test"]},
+            "own.test": {"endpoint": ["http://own.test"]},
+        },
+        "configs": {
+            "a.test": {"auth": null, "tls": {"caFile": "/a.pem", "certFile": "", "keyFile": ""}},
+            "b.test": {"auth": {"username": "node"}, "tls": null},
+        },
+    });
+    let config = containerd(json!({"registry": registry}), &Process::default());
+    assert_origins(
+        &config,
+        &[
+            ("a.test/app", Scheme::Https, "a.test/v2/app", true),
+            ("own.test/app", Scheme::Http, "own.test/v2/app", false),
+            ("tenant.test/app", Scheme::Https, "tenant.test/v2/app", false),
+        ],
+    );
+    let tls = config.origin(&"a.test/app".parse().unwrap()).tls;
+    assert_eq!(tls, Tls { ca_files: vec!["/a.pem".into()], ..Tls::default() });
+    assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "a.test"]);
+    assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["b.test"]);
+}
+
+#[test]
+fn containerd_2_is_read_from_its_file_and_imports() {
+    let folder = folder_with(&[
+        ("etc/main.toml", "imports = ['more/*.toml', 'main.toml']"),
+        ("etc/more/a.toml", "plugins.'io.containerd.cri.v1.images'.registry.config_path = 'hosts'"),
+        ("hosts/a.test/hosts.toml", "[host.'https://m.test']"),
+    ]);
+    let config = containerd(json!({}), &process_in(&folder, &["--config=etc/main.toml"]));
+    assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["a.test"]);
+}
+
+#[test]
+fn crio_takes_the_longest_prefix_and_its_drop_ins() {
+    let folder = folder_with(&[
+        (
+            "registries.conf",
+            "registry = [
+                {location = 'a.test', mirror = [{location = 'm.test'}]},
+                {prefix = 'a.test/moved', location = 'new.test/x'},
+                {prefix = '*.cloud.test', mirror = [{location = 'm.test'}]},
+                {location = 'lab.test'},
+            ]",
+        ),
+        ("drop-ins/lab.conf", "[[registry]]\nlocation = 'lab.test'\ninsecure = true"),
+        ("crio.d/auth", "crio.image.global_auth_file = 'auth.json'"),
+        ("auth.json", r#"{"auths": {"https://b.test/v1/": {}}}"#),
+    ]);
+    let flags = "--config none -d crio.d --registries-conf registries.conf \
+        --registries-conf-dir drop-ins";
+    let crio = Crio::read(&process_in(&folder, &Vec::from_iter(flags.split(' '))));
+    let config = RuntimeRegistryConfig { runtime: Runtime::Crio(crio), ..Default::default() };
+    assert_origins(
+        &config,
+        &[
+            ("a.test/app", Scheme::Https, "a.test/v2/app", true),
+            ("a.test.evil/app", Scheme::Https, "a.test.evil/v2/app", false),
+            ("a.test/moved/app", Scheme::Https, "new.test/v2/x/app", false),
+            ("tenant.cloud.test/app", Scheme::Https, "tenant.cloud.test/v2/app", false),
+            ("lab.test:5000/app", Scheme::Either, "lab.test:5000/v2/app", false),
+        ],
+    );
+    assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*.cloud.test", "a.test"]);
+    assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["b.test"]);
+}
+
+#[tokio::test]
+async fn the_runtimes_proxy_is_used_but_never_for_loopback() {
+    let (proxy, local) = (HttpRegistry::plain(), stocked(HttpRegistry::plain()));
+    proxy.script(|_| Some(Reply::status(502)));
+    let environment = Environment::parse(&format!("https_proxy={0}\0HTTP_PROXY={0}\0", proxy.url));
+    let registries = Registries::new();
+    *registries.config.lock() = RuntimeRegistryConfig { environment, ..Default::default() }.into();
+
+    assert_eq!(registries.accepts(&query(&local.host)).await, Ok(()));
+    assert!(registries.accepts(&query("registry.test")).await.is_err());
+    let targets: Vec<_> = proxy.requests().into_iter().map(|seen| seen.target).collect();
+    assert_eq!(targets, ["registry.test:443"]);
+}

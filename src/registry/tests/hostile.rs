@@ -1,0 +1,60 @@
+use futures_util::future::join_all;
+
+use super::*;
+
+#[tokio::test]
+async fn endless_redirects_and_huge_answers_are_cut_off() {
+    let registry = HttpRegistry::plain();
+    registry.script(|_| Some(Reply::redirect("/again")));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Rejected));
+    assert_eq!(registry.requests().len(), 6);
+
+    let registry = stocked(HttpRegistry::plain());
+    registry.put_as("v1", manifest_of(CONFIG) + &" ".repeat(5 << 20));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Rejected));
+}
+
+#[tokio::test]
+async fn nothing_that_the_host_sends_reaches_the_diagnosis() {
+    let registry = HttpRegistry::plain();
+    for (status, header, value) in [
+        (200, "content-type", "MARK"),
+        (500, "warning", "MARK"),
+        (307, "location", "mark://127.0.0.1/MARK"),
+        (401, "www-authenticate", "MARK"),
+        (401, "www-authenticate", "Bearer realm=MARK"),
+        (401, "www-authenticate", &format!("Bearer realm=\"{}/MARK\"", registry.url)),
+    ] {
+        let value = value.to_owned();
+        registry.script(move |_| Some(Reply::new(status, &[(header, &value)], r#""MARK""#)));
+        let diagnosis = Registries::new().possesses(&query(&registry.host), id()).await;
+        assert!(!diagnosis.unwrap_err().cause.to_uppercase().contains("MARK"));
+    }
+}
+
+#[tokio::test]
+async fn a_hanging_host_is_an_outage_and_takes_nobody_elses_slots() {
+    let (slow, sound) = (stocked(HttpRegistry::plain()), stocked(HttpRegistry::plain()));
+    slow.script(|seen| seen.target.contains("/team/").then_some(Reply::Never));
+    let (registries, hanging) = (Registries::new(), query(&slow.host));
+    let mut flood = Box::pin(join_all((0..40).map(|_| registries.accepts(&hanging))));
+    let others = async {
+        while slow.requests().len() < slots::PER_HOST {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(registries.accepts(&query(&sound.host)).await, Ok(()));
+        let repository = format!("{}/other/app", slow.host).parse().unwrap();
+        let neighbour = Query { repository, namespace: "other".to_owned(), ..query(&slow.host) };
+        assert_eq!(registries.accepts(&neighbour).await, Ok(()));
+        assert_eq!(slow.requests().len(), slots::PER_HOST + 1);
+    };
+    tokio::select! {
+        _ = &mut flood => panic!("the others had to wait for the hanging host"),
+        () = others => {}
+    }
+
+    tokio::time::pause();
+    let failures: Vec<_> = flood.await.into_iter().map(|it| it.unwrap_err().failure).collect();
+    assert_eq!(failures[..slots::PER_HOST], [Failure::Outage; slots::PER_HOST]);
+    assert_eq!(failures.last(), Some(&Failure::TooManyChecks));
+}

@@ -1,0 +1,84 @@
+use super::*;
+
+fn index_of(children: &[(String, &str)]) -> String {
+    let children = children.iter().map(|(digest, os)| {
+        let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+        json!({"digest": digest, "platform": {"os": os, "architecture": architecture}})
+    });
+    json!({"schemaVersion": 2, "manifests": Vec::from_iter(children)}).to_string()
+}
+
+#[tokio::test]
+async fn a_registry_that_holds_the_image_shows_it_by_tag_and_by_digest() {
+    let registry = stocked(HttpRegistry::plain());
+    for manifest in ["v1".to_owned(), digest_of(manifest_of(CONFIG))] {
+        assert_eq!(possession(&Query { manifest, ..query(&registry.host) }).await, Ok(()));
+    }
+}
+
+#[tokio::test]
+async fn naming_the_digest_is_not_possession() {
+    let registry = HttpRegistry::plain();
+    registry.claim("v1", manifest_of(CONFIG));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
+}
+
+#[tokio::test]
+async fn a_manifest_without_the_true_config_is_not_possession() {
+    let registry = HttpRegistry::plain();
+    registry.put_as("v1", manifest_of(CONFIG));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
+    registry.put_as(&digest_of(CONFIG), "{}");
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
+}
+
+#[tokio::test]
+async fn holding_another_image_is_not_possession() {
+    let registry = HttpRegistry::plain();
+    registry.put("{}");
+    registry.put_as("v1", manifest_of("{}"));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
+}
+
+#[tokio::test]
+async fn a_manifest_must_have_the_digest_that_was_asked_for() {
+    let (registry, manifest) = (stocked(HttpRegistry::plain()), digest_of("other"));
+    registry.put_as(&manifest, manifest_of(CONFIG));
+    let query = Query { manifest, ..query(&registry.host) };
+    assert_eq!(possession(&query).await, Err(Failure::BorrowedDigest));
+}
+
+#[tokio::test]
+async fn the_image_is_found_in_a_long_sparse_and_nested_index() {
+    let registry = stocked(HttpRegistry::plain());
+    let inner = registry.put(index_of(&[(digest_of(manifest_of(CONFIG)), "linux")]));
+    let mut children: Vec<_> = (0..40).map(|n| (digest_of([n]), "windows")).collect();
+    children.extend([(digest_of("never copied"), "linux"), (inner, "linux")]);
+    registry.put_as("v1", index_of(&children));
+    assert_eq!(possession(&query(&registry.host)).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_wide_index_costs_few_requests() {
+    let registry = HttpRegistry::plain();
+    let children: Vec<_> = (0..200).map(|n| (digest_of([n]), "linux")).collect();
+    registry.put_as("v1", index_of(&children));
+    assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
+    assert_eq!(registry.requests().len(), 16);
+}
+
+#[tokio::test]
+async fn only_silence_from_the_registry_is_an_outage() {
+    let registry = HttpRegistry::plain();
+    for (status, failure) in [
+        (401, Failure::Denied),
+        (403, Failure::Denied),
+        (400, Failure::Rejected),
+        (429, Failure::Outage),
+        (503, Failure::Outage),
+    ] {
+        registry.script(move |_| Some(Reply::status(status)));
+        assert_eq!(possession(&query(&registry.host)).await, Err(failure), "{status}");
+        assert_eq!(acceptance(&query(&registry.host)).await, Err(failure), "{status}");
+    }
+}
