@@ -1,1 +1,16 @@
-//! The product on a real kubelet, API server, runtime and registry.
+//! The product on a real kubelet, API server, runtime and registry. See docs/testing.md.
+
+mod support;
+
+mod adoption;
+mod api_server;
+mod everyday;
+mod guard;
+mod image_volumes;
+mod interrupted_pulls;
+mod node_credentials;
+mod outages;
+mod restarts;
+mod rollouts;
+mod secrets;
+mod theft;

@@ -70,7 +70,7 @@ build_image() {
     add_blob <<END
 {"architecture":"$(architecture)","os":"linux","rootfs":{"type":"layers","diff_ids":["sha256:$base","sha256:$top"]},
 "config":{"User":"$user","Env":["PATH=/bin"],
-"Cmd":["sh","-c","trap exit TERM; echo \$(id -u) \$(cat /mark); sleep 86400 & wait"]}}
+"Cmd":["sh","-c","trap 'exit 0' TERM; echo \$(id -u) \$(cat /mark); sleep 86400 & wait"]}}
 END
   )
   MANIFEST=$(

@@ -11,7 +11,8 @@ END
 }
 
 start_containerd() {
-  mkdir -p "$CLUSTER/certs.d"
+  mkdir -p "$CLUSTER/certs.d/docker.io"
+  printf 'server = "%s"\n[host."%s"]\n' "http://$PRIVATE_REGISTRY"{,} >"$CLUSTER/certs.d/docker.io/hosts.toml"
   cat >"$CLUSTER/containerd.toml" <<END
 version = 2
 
@@ -33,7 +34,18 @@ start_crio() {
   write_modest_runc
   mkdir -p "$CLUSTER/crio.conf.d"
   echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$CLUSTER/policy.json"
-  printf '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n' >"$CLUSTER/registries.conf"
+  cat >"$CLUSTER/registries.conf" <<END
+unqualified-search-registries = ["docker.io"]
+
+[[registry]]
+prefix = "docker.io"
+location = "$PRIVATE_REGISTRY"
+insecure = true
+
+[[registry]]
+location = "127.0.0.1"
+insecure = true
+END
   cat >"$CLUSTER/crio.conf" <<END
 [crio]
 storage_driver = "overlay"

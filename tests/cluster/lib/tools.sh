@@ -112,8 +112,9 @@ fetch_kubernetes() (
 
 kubernetes_from_conda_forge() {
   have micromamba || return
+  [[ ! -f $HOME/.condarc ]] || cp "$HOME/.condarc" .
   # Left to itself, micromamba would keep its downloads and a list of environments under HOME.
-  env XDG_CACHE_HOME="$PWD" CONDA_PKGS_DIRS="$PWD/downloads" MAMBA_REGISTER_ENVS=false \
+  env HOME="$PWD" XDG_CACHE_HOME="$PWD" \
     micromamba create --yes --quiet --root-prefix "$PWD/mamba" --prefix "$PWD/env" \
     --override-channels --channel conda-forge kubernetes-{server,node,client}="$K8S" >&2 &&
     cp -L "${KUBERNETES_PROGRAMS[@]/#/env/bin/}" bin && return

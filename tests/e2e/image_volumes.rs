@@ -1,0 +1,59 @@
+//! An image mounted as a volume is guarded like one that is run.
+//!
+//! Runtimes before containerd 2.1 cannot mount one, so the pod with the secret is followed only as
+//! far as pullproof's verdict.
+
+use serde_json::json;
+
+use crate::support::{BOB, Image, Pod, Registry, Scenario, Tenant, rows};
+
+#[test]
+fn private_image_is_mounted_only_with_credentials() {
+    let scenario = Scenario::default().with("K8S", "1.34.3");
+    scenario.with("FEATURE_GATES", "ImageVolume=true").run(|node| {
+        node.start_guarded(&[]);
+        // After a restart the kubelet is told that the image is there, and only the gate is left.
+        node.run_rows_around(rows![thief_cannot_mount, other_valid_credentials_can_mount], || {
+            node.harness(&["start", "kubelet"]);
+        });
+    });
+}
+
+fn thief_cannot_mount(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let thieves = ["IfNotPresent", "Never"].map(|policy| mounting(tenant, &image, policy, None));
+    thieves.iter().for_each(Pod::assert_never_runs);
+    tenant.interlude();
+    for thief in &thieves {
+        thief.await_audit(|line| {
+            line["event"] == "create"
+                && line["outcome"] == "refused"
+                && line["image"]["id"] == *image.id
+        });
+    }
+}
+
+fn other_valid_credentials_can_mount(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    tenant.set_secret("bob", &image.registry.host, BOB);
+    mounting(tenant, &image, "IfNotPresent", Some("bob")).await_audit(|line| {
+        line["event"] == "create"
+            && line["outcome"] == "allowed"
+            && line["image"]["id"] == *image.id
+    });
+    image.registry.assert_checked_once(BOB);
+}
+
+fn mounting(tenant: &Tenant, image: &Image, policy: &str, secret: Option<&str>) -> Pod {
+    let name = policy.to_lowercase();
+    let cover = tenant.push(&Registry::public(), &name);
+    let volume = json!({"name": "loot", "image": {"reference": image.name, "pullPolicy": policy}});
+    let pod = tenant
+        .pod(&name, &cover)
+        .spec("volumes", json!([volume]))
+        .container("volumeMounts", json!([{"name": "loot", "mountPath": "/loot"}]));
+    match secret {
+        Some(secret) => pod.secret(secret).create(),
+        None => pod.create(),
+    }
+}

@@ -1,0 +1,100 @@
+//! What the node's own credentials pulled is open to all its pods, and nothing else is.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::support::{BOB, NODE_TOKEN_PREFIX, Node, Registry, Scenario, Tenant, let_proofs_expire};
+
+#[test]
+fn credential_provider_and_docker_config_open_what_they_pulled() {
+    Scenario::default().run(|node| {
+        let with_provider = [
+            Registry::private().open_to_node_tokens(),
+            Registry::expiring().open_to_node_tokens(),
+            Registry::private(),
+        ];
+        let with_config = Registry::private();
+        fs::create_dir_all("/var/lib/kubelet").unwrap();
+        fs::write("/var/lib/kubelet/config.json", BOB.docker_config(&with_config.host)).unwrap();
+        node.start_pullproof(&[]);
+        start_kubelet_with_provider(node, &with_provider);
+
+        let [lasting, expiring, tenants_only] = with_provider;
+        pods_without_secrets_run_without_a_check_each(&node.tenant("provider"), &lasting);
+        pods_without_secrets_run_without_a_check_each(&node.tenant("config"), &with_config);
+        never_runs_after_expiry(&node.tenant("expiry"), &expiring);
+        tenants_own_pull_opens_nothing(&node.tenant("own-secret"), tenants_only);
+    });
+}
+
+fn pods_without_secrets_run_without_a_check_each(tenant: &Tenant, registry: &Registry) {
+    let image = tenant.push(registry, "1");
+    let first = tenant.pod("first", &image).create();
+    first.assert_runs(&image);
+    first.await_audit(|line| line["event"] == "pull" && line["source"] == "node");
+    registry.forget_requests();
+    let pods = ["second", "third"].map(|name| tenant.pod(name, &image).create());
+    pods.iter().for_each(|pod| pod.assert_runs(&image));
+    registry.assert_not_asked();
+}
+
+fn never_runs_after_expiry(tenant: &Tenant, registry: &Registry) {
+    let image = tenant.push(registry, "1");
+    tenant.pod("first", &image).create().assert_runs(&image);
+    let_proofs_expire();
+    let never = tenant.pod("never", &image).policy("Never").create();
+    never.assert_runs(&image);
+    let may_pull = tenant.pod("may-pull", &image).create();
+    may_pull.assert_runs(&image);
+    tenant.assert_started_without_warning(&[never, may_pull]);
+}
+
+/// The provider matches this registry too, but its tokens do not pull the tenant's image.
+fn tenants_own_pull_opens_nothing(tenant: &Tenant, registry: Registry) {
+    let (image, _) = tenant.owner_pulls(registry);
+    tenant.pod("thief", &image).create().assert_never_runs();
+    let mut logins = image.registry.requests().into_iter().filter_map(|seen| seen.login);
+    assert!(logins.any(|login| login.contains(NODE_TOKEN_PREFIX)), "the provider was not used");
+}
+
+/// The provider hands out a new token each time, and forbids caching it.
+fn start_kubelet_with_provider(node: &'static Node, registries: &[Registry]) {
+    let version = if node.kubernetes_minor() >= 26 { "v1" } else { "v1beta1" };
+    let protocol = format!("credentialprovider.kubelet.k8s.io/{version}");
+    let hosts: Vec<_> = registries.iter().map(|registry| registry.host.as_str()).collect();
+    let token = json!({"username": "node", "password": format!("{NODE_TOKEN_PREFIX}NONCE")});
+    let auth: serde_json::Map<_, _> =
+        hosts.iter().map(|host| (host.to_string(), token.clone())).collect();
+    let response = json!({
+        "apiVersion": protocol,
+        "kind": "CredentialProviderResponse",
+        "cacheKeyType": "Image",
+        "cacheDuration": "0s",
+        "auth": auth,
+    });
+    let program = node.folder.join("tokens");
+    fs::write(&program, format!("#!/bin/sh\necho '{response}' | sed s/NONCE/$$/g\n")).unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+
+    let config = json!({
+        "apiVersion": format!("kubelet.config.k8s.io/{version}"),
+        "kind": "CredentialProviderConfig",
+        "providers": [{
+            "name": "tokens",
+            "apiVersion": protocol,
+            "matchImages": hosts,
+            "defaultCacheDuration": "0s",
+        }],
+    });
+    let config_file = node.folder.join("providers.json");
+    fs::write(&config_file, config.to_string()).unwrap();
+    let flags = [
+        "--image-credential-provider-config",
+        config_file.to_str().unwrap(),
+        "--image-credential-provider-bin-dir",
+        node.folder.to_str().unwrap(),
+    ];
+    node.start_kubelet("", &flags);
+}

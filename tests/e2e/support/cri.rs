@@ -1,0 +1,115 @@
+//! The few CRI calls that tests make themselves.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::Message;
+
+use super::wait::RUNTIME;
+
+pub fn runtime_socket() -> String {
+    std::env::var("RUNTIME_SOCKET").unwrap()
+}
+
+pub fn runtime_has_image(name: &str) -> bool {
+    let status: ImageMessage = call(&runtime_socket(), "ImageService/ImageStatus", image(name));
+    status.image.is_some()
+}
+
+/// As the kubelet's garbage collector does: by ID, through pullproof.
+pub fn collect_image(id: &str) {
+    call::<()>(&std::env::var("PULLPROOF_SOCKET").unwrap(), "ImageService/RemoveImage", image(id));
+}
+
+pub fn stop_container(pod_uid: &str, name: &str) {
+    let containers: Containers = call(&runtime_socket(), "RuntimeService/ListContainers", ());
+    let wanted = containers.items.into_iter().filter(|container| {
+        container.labels["io.kubernetes.pod.uid"] == pod_uid
+            && container.labels["io.kubernetes.container.name"] == name
+    });
+    for container in wanted {
+        let stop = StopContainer { id: container.id, timeout: 10 };
+        call::<()>(&runtime_socket(), "RuntimeService/StopContainer", stop);
+    }
+}
+
+pub fn sandbox_annotations(pod_uid: &str) -> HashMap<String, String> {
+    let sandboxes: Sandboxes = call(&runtime_socket(), "RuntimeService/ListPodSandbox", ());
+    let mut sandboxes = sandboxes.items.into_iter();
+    sandboxes.find(|it| it.labels["io.kubernetes.pod.uid"] == pod_uid).unwrap().annotations
+}
+
+fn call<Answer: Message + Default>(socket: &str, method: &str, request: impl Message) -> Answer {
+    let length = u32::try_from(request.encoded_len()).unwrap().to_be_bytes();
+    let frame = [&[0], &length[..], &request.encode_to_vec()].concat();
+    let request = http::Request::post(format!("http://localhost/runtime.v1.{method}"))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .body(Full::new(Bytes::from(frame)));
+    RUNTIME.block_on(async {
+        let stream = TokioIo::new(tokio::net::UnixStream::connect(socket).await.unwrap());
+        let (mut client, connection) =
+            hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        tokio::spawn(connection);
+        let (head, body) = client.send_request(request.unwrap()).await.unwrap().into_parts();
+        let body = body.collect().await.unwrap();
+        let status = body.trailers().unwrap_or(&head.headers);
+        assert_eq!(status["grpc-status"], "0", "{method}: {status:?}");
+        Answer::decode(&body.to_bytes()[5..]).unwrap()
+    })
+}
+
+fn image(name: &str) -> ImageMessage {
+    ImageMessage { image: Some(ImageName { name: name.into() }) }
+}
+
+/// The part that image requests and the status response have in common.
+#[derive(Message)]
+struct ImageMessage {
+    #[prost(message, tag = "1")]
+    image: Option<ImageName>,
+}
+
+#[derive(Message)]
+struct ImageName {
+    #[prost(string, tag = "1")]
+    name: String,
+}
+
+#[derive(Message)]
+struct StopContainer {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(int64, tag = "2")]
+    timeout: i64,
+}
+
+#[derive(Message)]
+struct Containers {
+    #[prost(message, repeated, tag = "1")]
+    items: Vec<Container>,
+}
+
+#[derive(Message)]
+struct Container {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(map = "string, string", tag = "8")]
+    labels: HashMap<String, String>,
+}
+
+#[derive(Message)]
+struct Sandboxes {
+    #[prost(message, repeated, tag = "1")]
+    items: Vec<Sandbox>,
+}
+
+#[derive(Message)]
+struct Sandbox {
+    #[prost(map = "string, string", tag = "5")]
+    labels: HashMap<String, String>,
+    #[prost(map = "string, string", tag = "6")]
+    annotations: HashMap<String, String>,
+}

@@ -1,0 +1,25 @@
+//! What the tests stand on. A [`Scenario`] is one cluster; its rows run side by side, each as a
+//! [`Tenant`] with a namespace, images and registries of its own.
+
+mod api;
+pub mod audit;
+pub mod cri;
+mod leaks;
+mod node;
+mod pod;
+mod pod_builder;
+mod registry;
+mod rows;
+mod scenario;
+mod tap;
+mod tenant;
+mod wait;
+
+pub use node::Node;
+pub use pod::Pod;
+pub use registry::{ALICE, Account, BOB, Health, NODE_TOKEN_PREFIX, Registry, WRONG_PASSWORD};
+pub(crate) use rows::{Row, rows};
+pub use scenario::Scenario;
+pub use tap::Tap;
+pub use tenant::{Image, Tenant};
+pub use wait::{let_proofs_expire, wait_until};

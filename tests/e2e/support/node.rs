@@ -1,0 +1,113 @@
+//! The cluster, seen from inside.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use parking_lot::Mutex;
+use serde_json::{Map, json};
+
+use super::api::Api;
+use super::scenario::HARNESS;
+use super::wait::SHORT_PERIOD;
+use super::{Pod, Registry, Tenant, leaks, registry};
+
+pub struct Node {
+    pub folder: PathBuf,
+    pub api: Api,
+    /// Those of the running pullproof; `None` on a stock node.
+    flags: Mutex<Option<Vec<String>>>,
+    refused: Mutex<Vec<Pod>>,
+}
+
+impl Node {
+    /// Rows that share a node would use up the stock pull limit between them.
+    pub const MANY_PULLS: &str = "registryPullQPS: 100\nregistryBurst: 200";
+
+    pub(super) fn connect() -> Self {
+        let folder = env::var_os("CLUSTER").unwrap().into();
+        Self { folder, api: Api::connect(), flags: Mutex::default(), refused: Mutex::default() }
+    }
+
+    pub fn start_stock(&'static self) {
+        self.start_kubelet(Self::MANY_PULLS, &[]);
+    }
+
+    pub fn start_guarded(&'static self, flags: &[&str]) {
+        self.start_pullproof(flags);
+        self.start_kubelet(Self::MANY_PULLS, &[]);
+    }
+
+    /// Starts or restarts it, with a configuration file that only sets up expiring registries.
+    pub fn start_pullproof(&self, flags: &[&str]) {
+        let period = json!({"recheckPeriod": format!("{}s", SHORT_PERIOD.as_secs())});
+        let registries: Map<_, _> =
+            registry::expiring_hosts().map(|host| (host, period.clone())).collect();
+        let config = self.folder.join("pullproof.yaml");
+        fs::write(&config, format!("{:#}", json!({"registries": registries}))).unwrap();
+
+        let start =
+            ["pullproof", env!("CARGO_BIN_EXE_pullproof"), "--config", config.to_str().unwrap()];
+        self.harness(&[&start, flags].concat());
+        *self.flags.lock() = Some(flags.iter().map(ToString::to_string).collect());
+    }
+
+    /// Starts or restarts it, through pullproof if that was started. `config` is lines of YAML.
+    pub fn start_kubelet(&'static self, config: &str, flags: &[&str]) {
+        let verb = if self.is_guarded() { "guarded-kubelet" } else { "kubelet" };
+        output_of(Command::new(HARNESS).env("KUBELET_CONFIG", config).arg(verb).args(flags));
+        self.settle();
+    }
+
+    /// Waits until the node starts pods, so that no later pod gets a warning for coming too early.
+    pub fn settle(&'static self) {
+        let tenant = self.tenant("canary");
+        let image = tenant.push(&Registry::public(), "1");
+        tenant.pod("canary", &image).create().assert_runs(&image);
+    }
+
+    pub fn tenant(&'static self, name: &str) -> Tenant {
+        Tenant::new(self, name, None)
+    }
+
+    /// Runs a verb of `tests/cluster/cluster`.
+    pub fn harness(&self, arguments: &[&str]) -> String {
+        output_of(Command::new(HARNESS).args(arguments))
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.flags.lock().is_some()
+    }
+
+    /// Without the API, a kubelet before 1.32 gives no way to tell our nudge from `Always`, so
+    /// its pull goes on to the registry.
+    pub fn can_answer_pulls(&self) -> bool {
+        let flags = self.flags.lock();
+        let without_api = flags.iter().any(|flags| flags.join(" ").contains("--kubeconfig none"));
+        !without_api || self.kubernetes_minor() >= 32
+    }
+
+    pub fn kubernetes_minor(&self) -> u32 {
+        env::var("K8S").unwrap().split('.').nth(1).unwrap().parse().unwrap()
+    }
+
+    pub(super) fn keep_watching(&self, refused: &Pod) {
+        self.refused.lock().push(refused.clone());
+    }
+
+    pub(super) fn assert_nothing_slipped_through(&self) {
+        for pod in self.refused.lock().iter() {
+            pod.assert_not_started();
+        }
+        if self.is_guarded() {
+            self.harness(&["stop", "pullproof"]);
+            leaks::assert_none();
+        }
+    }
+}
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}

@@ -1,0 +1,66 @@
+//! Runs a test inside a cluster of its own.
+//!
+//! The test starts the cluster, then starts itself again in the cluster's namespaces. There it is
+//! root and on the node's loopback, while cargo stays with the user who ran it.
+
+use std::env;
+use std::process::Command;
+
+use super::Node;
+
+pub const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster");
+
+#[derive(Default)]
+pub struct Scenario {
+    settings: Vec<(&'static str, &'static str)>,
+}
+
+impl Scenario {
+    /// Sets one of the settings that `tests/cluster/cluster help` lists for `up`.
+    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
+        self.settings.push((name, value));
+        self
+    }
+
+    /// Afterwards, no pod that was refused may have started, and no credential may have leaked.
+    pub fn run(self, test: impl FnOnce(&'static Node)) {
+        if env::var_os("INSIDE_CLUSTER").is_some() {
+            let node = Box::leak(Box::new(Node::connect()));
+            test(node);
+            node.assert_nothing_slipped_through();
+        } else {
+            self.run_again_inside();
+        }
+    }
+
+    fn run_again_inside(self) {
+        let up = Command::new(HARNESS)
+            .arg("up")
+            .envs(self.settings)
+            .env("CLUSTER_OWNER", std::process::id().to_string())
+            .output()
+            .unwrap();
+        assert!(up.status.success(), "no cluster: {}", String::from_utf8_lossy(&up.stderr));
+        let folder = String::from_utf8(up.stdout).unwrap().trim().to_owned();
+        let harness = |verb| {
+            let mut command = Command::new(HARNESS);
+            command.env("CLUSTER", &folder).arg(verb);
+            command
+        };
+
+        let thread = std::thread::current();
+        let inside = harness("run")
+            .args(["env", &format!("ROW={}", env::var("ROW").unwrap_or_default())])
+            .arg(env::current_exe().unwrap())
+            .args(["--exact", thread.name().unwrap(), "--nocapture"])
+            .output()
+            .unwrap();
+        print!("{}", String::from_utf8_lossy(&inside.stderr));
+        let passed = inside.status.success()
+            && String::from_utf8_lossy(&inside.stdout).contains("ok. 1 passed");
+
+        let down = harness("down").args((!passed).then_some("--keep-logs")).output().unwrap();
+        assert!(passed, "failed; the cluster's logs are in {folder}/log");
+        assert!(down.status.success(), "{}", String::from_utf8_lossy(&down.stderr));
+    }
+}
