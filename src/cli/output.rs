@@ -38,6 +38,11 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable_json(&serde_json::to_string_pretty(value)?))
 }
 
+/// Tells the user something that is not part of the result.
+pub fn note(message: impl Display) {
+    writeln!(io::stderr(), "pullproof: {message}").ok();
+}
+
 /// Aligned columns. Cells may hold text that tenants chose.
 pub struct Table {
     header: Vec<String>,

@@ -1,0 +1,110 @@
+use std::str::FromStr;
+
+use jiff::Timestamp;
+
+use super::line::{Line, LineImage, LinePod};
+use crate::audit::Outcome;
+use crate::config::Period;
+use crate::image::{Reference, RepositoryPattern};
+use crate::policy::NamespacePattern;
+
+const SHORT_ID_DIGITS: usize = 12;
+
+/// Which lines to show. A line must pass every part that is set.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub since: Option<Since>,
+    pub namespace: Option<NamespacePattern>,
+    /// A name, `NAMESPACE/NAME` or a UID.
+    pub pod: Option<String>,
+    pub image: Option<ImageFilter>,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Filter {
+    pub fn accepts(&self, line: &Line) -> bool {
+        let (pod, image) = (line.pod.as_ref(), line.image.as_ref());
+        !self.is_too_old(line)
+            && self.namespace.as_ref().is_none_or(|n| pod.is_some_and(|p| n.matches(&p.namespace)))
+            && self.pod.as_ref().is_none_or(|wanted| pod.is_some_and(|pod| is_pod(wanted, pod)))
+            && self.image.as_ref().is_none_or(|wanted| image.is_some_and(|i| wanted.matches(i)))
+            && (self.outcomes.is_empty()
+                || line.known_outcome().is_some_and(|outcome| self.outcomes.contains(&outcome)))
+    }
+
+    pub fn is_too_old(&self, line: &Line) -> bool {
+        self.since.is_some_and(|since| line.time < since.0)
+    }
+}
+
+fn is_pod(wanted: &str, pod: &LinePod) -> bool {
+    match wanted.split_once('/') {
+        Some((namespace, name)) => pod.namespace == namespace && pod.name == name,
+        None => pod.name == wanted || pod.uid == wanted,
+    }
+}
+
+/// A moment, written as a time, a date in UTC, or how long ago it was.
+#[derive(Clone, Copy, Debug)]
+pub struct Since(Timestamp);
+
+impl FromStr for Since {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if let Ok(Period(ago)) = text.parse() {
+            return Ok(Self(Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::MIN)));
+        }
+        let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
+        time.map(Self).map_err(|_| {
+            "write a duration such as 90m or 7d, a date, or a time such as 2026-01-31T12:00:00Z"
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum ImageFilter {
+    /// The first hex digits of an ID.
+    Id(String),
+    Repository(RepositoryPattern),
+    Name(Reference),
+}
+
+impl ImageFilter {
+    fn matches(&self, image: &LineImage) -> bool {
+        let name = || image.name.parse::<Reference>().ok();
+        match self {
+            Self::Id(digits) => [image.id.as_ref(), Some(&image.name)]
+                .into_iter()
+                .flatten()
+                .any(|id| id.trim_start_matches("sha256:").starts_with(digits)),
+            Self::Repository(pattern) => {
+                let resolved = image.repository.as_ref().and_then(|text| text.parse().ok());
+                resolved.is_some_and(|repository| pattern.matches(&repository))
+                    || name().is_some_and(|name| pattern.matches(&name.repository))
+            }
+            Self::Name(wanted) => name().is_some_and(|name| {
+                name.repository == wanted.repository
+                    && match &wanted.digest {
+                        Some(_) => name.digest == wanted.digest,
+                        None => name.tag == wanted.tag,
+                    }
+            }),
+        }
+    }
+}
+
+impl FromStr for ImageFilter {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (digits, fewest) =
+            text.strip_prefix("sha256:").map_or((text, SHORT_ID_DIGITS), |d| (d, 1));
+        if digits.len() >= fewest && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(Self::Id(digits.to_ascii_lowercase()));
+        }
+        text.parse().map(Self::Repository).or_else(|_| text.parse().map(Self::Name)).map_err(|_| {
+            "write an image's name, its ID, a repository, or a prefix such as registry.example/*"
+        })
+    }
+}

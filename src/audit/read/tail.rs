@@ -1,0 +1,143 @@
+//! The end of a log, and what is added to it.
+//!
+//! It remembers how far it has read in each file by the file's fingerprint. Every kind of rotation
+//! is then the same: look at all the files again, and read on in each.
+
+use std::collections::HashMap;
+use std::io::{self, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use super::files::LogFile;
+use super::{Backward, Filter, Forward, Line};
+
+/// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
+const OLD_LINES_TO_STOP: usize = 5000;
+const BATCH_LINES: usize = 1000;
+
+pub struct Tail {
+    log: PathBuf,
+    filter: Filter,
+    /// Held open, so that one that is removed or compressed can still be read to its end.
+    files: Vec<LogFile>,
+    offsets: HashMap<Option<u64>, u64>,
+    will_follow: bool,
+}
+
+pub enum Item {
+    Line(Box<Line>),
+    Torn { file: PathBuf, offset: u64 },
+}
+
+impl Tail {
+    /// Starts before the last `limit` lines that pass the filter.
+    pub fn open(log: &Path, filter: Filter, limit: usize, will_follow: bool) -> io::Result<Self> {
+        let files = LogFile::open_family(log)?;
+        let mut tail =
+            Self { log: log.into(), filter, files, offsets: HashMap::new(), will_follow };
+        tail.offsets = tail.starting_offsets(limit)?;
+        Ok(tail)
+    }
+
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// The next lines that pass the filter. None means that there are no more for now.
+    pub fn read(&mut self) -> io::Result<Vec<Item>> {
+        let mut items = self.read_open_files()?;
+        if items.is_empty() && self.will_follow {
+            let files = LogFile::open_family(&self.log)?;
+            // A file that is not in the new list may have got its last lines just now.
+            items = self.read_open_files()?;
+            if items.is_empty() {
+                self.files = files;
+                items = self.read_open_files()?;
+            }
+        }
+        Ok(items)
+    }
+
+    fn starting_offsets(&self, limit: usize) -> io::Result<HashMap<Option<u64>, u64>> {
+        let mut ends = Vec::new();
+        for file in self.files.iter().rev() {
+            ends.push((file, file.fingerprint()?, file.length()?));
+        }
+        let mut offsets = HashMap::new();
+        let (mut found, mut old_in_a_row) = (0, 0);
+        for (index, (file, fingerprint, end)) in ends.into_iter().enumerate() {
+            // logrotate's copy of a file that it has yet to truncate.
+            if offsets.contains_key(&fingerprint) {
+                continue;
+            }
+            let mut start = end;
+            let mut backward = Backward::new(&file.file, end);
+            while let Some((offset, text)) = backward.previous()? {
+                let is_being_written = self.will_follow && index == 0 && !text.ends_with(b"\n");
+                if is_being_written {
+                    start = offset;
+                    continue;
+                }
+                if found == limit || old_in_a_row == OLD_LINES_TO_STOP {
+                    break;
+                }
+                match Line::parse(&text) {
+                    Some(line) if self.filter.accepts(&line) => {
+                        (start, found, old_in_a_row) = (offset, found + 1, 0);
+                    }
+                    Some(line) if self.filter.is_too_old(&line) => old_in_a_row += 1,
+                    Some(_) => old_in_a_row = 0,
+                    None if old_in_a_row == 0 => start = offset,
+                    None => {}
+                }
+            }
+            offsets.insert(fingerprint, start);
+        }
+        Ok(offsets)
+    }
+
+    fn read_open_files(&mut self) -> io::Result<Vec<Item>> {
+        let newest = self.files.last().map(LogFile::fingerprint).transpose()?.flatten();
+        for file in &self.files {
+            let fingerprint = file.fingerprint()?;
+            if fingerprint.is_none() && self.will_follow {
+                continue;
+            }
+            let may_grow = self.will_follow && (newest.is_none() || fingerprint == newest);
+            let offset = self.offsets.get(&fingerprint).copied().unwrap_or(0);
+            let (items, offset) = self.read_file(file, offset, may_grow)?;
+            // If it was truncated meanwhile, the offset belongs to the copy, and so do the lines.
+            if file.fingerprint()? != fingerprint {
+                break;
+            }
+            self.offsets.insert(fingerprint, offset);
+            if !items.is_empty() {
+                return Ok(items);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn read_file(
+        &self,
+        file: &LogFile,
+        mut offset: u64,
+        may_grow: bool,
+    ) -> io::Result<(Vec<Item>, u64)> {
+        (&file.file).seek(SeekFrom::Start(offset))?;
+        let (mut lines, mut items) = (Forward::new(&file.file), Vec::new());
+        while items.len() < BATCH_LINES
+            && let Some(raw) = lines.next_line()?
+            && (raw.is_whole || !may_grow)
+        {
+            match Line::parse(raw.text) {
+                Some(line) if self.filter.accepts(&line) => items.push(Item::Line(line.into())),
+                None if !raw.is_blank() => {
+                    items.push(Item::Torn { file: file.path.clone(), offset });
+                }
+                _ => {}
+            }
+            offset += raw.length;
+        }
+        Ok((items, offset))
+    }
+}

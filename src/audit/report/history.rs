@@ -1,0 +1,103 @@
+//! What became of one pod, from lines that may come in any order.
+
+use std::hash::{BuildHasher, RandomState};
+
+use jiff::Timestamp;
+
+use crate::audit::{EventKind, Line, Outcome};
+use crate::image::Reference;
+
+#[derive(Default)]
+pub struct History {
+    pub workload: Option<String>,
+    /// The latest step of each kind, for each image.
+    steps: Vec<Step>,
+}
+
+/// An image that the pod was last kept from, would be, or might be.
+pub struct Trouble<'a> {
+    pub outcome: Outcome,
+    pub cause: &'a Line,
+    pub last_seen: Timestamp,
+}
+
+struct Step {
+    /// The time, then the order of reading.
+    at: (Timestamp, u64),
+    name: u64,
+    id: Option<u64>,
+    outcome: Outcome,
+    /// Not kept where the pod was allowed.
+    line: Option<Box<Line>>,
+}
+
+impl History {
+    pub fn add(&mut self, mut line: Line, sequence: u64, hasher: &RandomState) {
+        self.workload = line.workload.take().or(self.workload.take());
+        let (Some(event), Some(outcome)) = (line.known_event(), line.known_outcome()) else {
+            return;
+        };
+        // A check is about one of the pod's credentials; another line says what came of them all.
+        if matches!(event, EventKind::Check | EventKind::Admin) || outcome == Outcome::Noted {
+            return;
+        }
+        let image = line.image.clone().unwrap_or_default();
+        // The kubelet adds `:latest` in some calls and not in others.
+        let name = image.name.parse::<Reference>().map(|r| (r.repository, r.tag, r.digest));
+        line.json = String::new();
+        let step = Step {
+            at: (line.time, sequence),
+            name: hasher.hash_one(name.map_err(|_| &image.name)),
+            id: image.id.map(|id| hasher.hash_one(id)),
+            outcome,
+            line: (outcome != Outcome::Allowed).then(|| line.into()),
+        };
+        let kind = |step: &Step| (step.name, step.id, step.outcome);
+        match self.steps.iter_mut().find(|known| kind(known) == kind(&step)) {
+            Some(known) if known.at < step.at => *known = step,
+            Some(_) => {}
+            None => {
+                self.steps.reserve_exact(1);
+                self.steps.push(step);
+            }
+        }
+    }
+
+    pub fn troubles(&self) -> Vec<Trouble<'_>> {
+        let is_settled = |step: &Step| {
+            let mut allowed = self.steps.iter().filter(|s| s.outcome == Outcome::Allowed);
+            allowed.any(|allowed| allowed.at >= step.at && allowed.is_same_image(step))
+        };
+        let mut open: Vec<_> = self.steps.iter().filter(|step| !is_settled(step)).collect();
+        open.sort_by_key(|step| std::cmp::Reverse(step.at));
+        let mut images = Vec::<Vec<&Step>>::new();
+        for step in open {
+            match images.iter_mut().find(|steps| steps.iter().any(|s| s.is_same_image(step))) {
+                Some(steps) => steps.push(step),
+                None => images.push(vec![step]),
+            }
+        }
+        images.iter().filter_map(|steps| trouble(steps)).collect()
+    }
+}
+
+/// `steps` are those since the pod was last allowed the image, the latest first.
+fn trouble<'a>(steps: &[&'a Step]) -> Option<Trouble<'a>> {
+    // A pull that we did not cause would have failed without us.
+    let ours = steps.iter().find(|step| step.outcome != Outcome::Failed)?;
+    if matches!(ours.outcome, Outcome::WouldRefuse | Outcome::Unknown) {
+        let cause = ours.line.as_deref()?;
+        return Some(Trouble { outcome: ours.outcome, cause, last_seen: cause.time });
+    }
+    // A pod in back-off is nudged again and again, but the registry's answer says more.
+    let answer = steps.iter().find(|s| matches!(s.outcome, Outcome::Failed | Outcome::Refused));
+    let cause = answer.unwrap_or(ours).line.as_deref()?;
+    Some(Trouble { outcome: Outcome::Refused, cause, last_seen: steps[0].at.0 })
+}
+
+impl Step {
+    /// A tag can move to a new ID between two calls, and an older kubelet creates by ID alone.
+    fn is_same_image(&self, other: &Self) -> bool {
+        self.name == other.name || (self.id.is_some() && self.id == other.id)
+    }
+}

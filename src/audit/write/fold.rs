@@ -1,0 +1,226 @@
+//! Folds repeats of a refusal into a count, so that no tenant can flush other lines out.
+//!
+//! A refusal passes two token buckets. Its pod's stops a retry loop. Its namespace's stops pods
+//! that come and go, and ignores what a tenant can vary without end, such as names.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use super::entry::Entry;
+use crate::audit::{Event, Outcome};
+
+const POD: Rate = Rate { burst: 10, interval: Duration::from_mins(10) };
+/// The burst lets every pod of a full node use its own.
+const NAMESPACE: Rate = Rate { burst: 250 * POD.burst, interval: Duration::from_secs(10) };
+const MAX_BUCKETS: usize = 2048;
+
+pub struct Folder {
+    hasher: RandomState,
+    pods: Buckets,
+    namespaces: Buckets,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self {
+            hasher: RandomState::new(),
+            pods: Buckets { rate: POD, buckets: BTreeMap::new() },
+            namespaces: Buckets { rate: NAMESPACE, buckets: BTreeMap::new() },
+        }
+    }
+
+    /// Returns what is to be written now.
+    pub fn offer(&mut self, entry: Entry, now: Instant) -> Vec<Entry> {
+        let key = self.pod_key(&entry.event);
+        match entry.event.outcome {
+            Outcome::Noted => vec![entry],
+            // The loop is over: its count belongs before this line, and a new refusal is news.
+            Outcome::Allowed => {
+                let counts = self.pods.remove_subject(key.0);
+                let mut entries = self.through_namespace(counts, now);
+                entries.push(entry);
+                entries
+            }
+            _ => {
+                let passed = self.pods.offer(key, entry, now);
+                self.through_namespace(passed, now)
+            }
+        }
+    }
+
+    /// Returns the counts whose time has come.
+    pub fn release(&mut self, now: Instant) -> Vec<Entry> {
+        let counts = self.pods.release(now);
+        let mut entries = self.through_namespace(counts, now);
+        entries.extend(self.namespaces.release(now));
+        entries
+    }
+
+    pub fn release_all(&mut self) -> Vec<Entry> {
+        let all = [&mut self.pods, &mut self.namespaces].map(|b| std::mem::take(&mut b.buckets));
+        all.into_iter().flatten().filter_map(|(_, mut bucket)| bucket.take_folded()).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pods.buckets.is_empty() && self.namespaces.buckets.is_empty()
+    }
+
+    fn through_namespace(
+        &mut self,
+        entries: impl IntoIterator<Item = Entry>,
+        now: Instant,
+    ) -> Vec<Entry> {
+        let offer = |e: Entry| self.namespaces.offer(self.namespace_key(&e.event), e, now);
+        entries.into_iter().filter_map(offer).collect()
+    }
+
+    fn pod_key(&self, e: &Event) -> Key {
+        let subject = (&e.pod, e.image.as_ref().map(|image| &image.name));
+        let what = (e.mode, e.event, e.outcome, e.reason, &e.image, &e.container, &e.auth_hash);
+        (self.hasher.hash_one(subject), self.hasher.hash_one(what))
+    }
+
+    fn namespace_key(&self, e: &Event) -> Key {
+        let subject = e.pod.as_ref().map(|pod| &pod.namespace);
+        let what = (e.mode, e.event, e.outcome, e.reason, e.image.as_ref().and_then(|i| i.id));
+        (self.hasher.hash_one(subject), self.hasher.hash_one(what))
+    }
+}
+
+/// Hashes of whom a line is about, and of what it says.
+type Key = (u64, u64);
+
+#[derive(Clone, Copy)]
+struct Rate {
+    burst: u32,
+    interval: Duration,
+}
+
+struct Buckets {
+    rate: Rate,
+    buckets: BTreeMap<Key, Bucket>,
+}
+
+impl Buckets {
+    fn offer(&mut self, key: Key, mut entry: Entry, now: Instant) -> Option<Entry> {
+        let has_room = self.buckets.len() < MAX_BUCKETS;
+        let bucket = match self.buckets.entry(key) {
+            Occupied(bucket) => bucket.into_mut(),
+            Vacant(slot) if has_room => slot.insert(Bucket { full_at: now, folded: None }),
+            Vacant(_) => return Some(entry),
+        };
+        if let Some(earlier) = bucket.take_folded() {
+            entry.count = Some(earlier.count.unwrap_or(1) + entry.count.unwrap_or(1));
+        }
+        if bucket.take_token(self.rate, now) {
+            return Some(entry);
+        }
+        entry.count.get_or_insert(1);
+        bucket.folded = Some(Box::new(entry));
+        None
+    }
+
+    fn release(&mut self, now: Instant) -> Vec<Entry> {
+        let mut counts = Vec::new();
+        self.buckets.retain(|_, bucket| {
+            if bucket.folded.is_some() && bucket.take_token(self.rate, now) {
+                counts.extend(bucket.take_folded());
+            }
+            bucket.full_at > now
+        });
+        counts
+    }
+
+    fn remove_subject(&mut self, subject: u64) -> Vec<Entry> {
+        let removed = self.buckets.extract_if((subject, 0)..=(subject, u64::MAX), |_, _| true);
+        removed.filter_map(|(_, mut bucket)| bucket.take_folded()).collect()
+    }
+}
+
+struct Bucket {
+    full_at: Instant,
+    /// The latest event held back, with the count of all.
+    folded: Option<Box<Entry>>,
+}
+
+impl Bucket {
+    fn take_token(&mut self, rate: Rate, now: Instant) -> bool {
+        let full_at = self.full_at.max(now) + rate.interval;
+        let has_token = full_at <= now + rate.interval * rate.burst;
+        if has_token {
+            self.full_at = full_at;
+        }
+        has_token
+    }
+
+    fn take_folded(&mut self) -> Option<Entry> {
+        self.folded.take().map(|entry| *entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audit::write::tests::event;
+
+    fn offer(folder: &mut Folder, pod: &str, outcome: Outcome, now: Instant) -> Vec<Entry> {
+        folder.offer(Entry::now(event(pod, outcome)), now)
+    }
+
+    fn events_in(entries: &[Entry]) -> u64 {
+        entries.iter().map(|entry| entry.count.unwrap_or(1)).sum()
+    }
+
+    #[test]
+    fn a_day_long_retry_loop_takes_few_lines_and_is_counted_in_full() {
+        let (mut folder, start, mut written) = (Folder::new(), Instant::now(), Vec::new());
+        for second in 0..86_400 {
+            let now = start + Duration::from_secs(second);
+            written.extend(offer(&mut folder, "a/loop", Outcome::Refused, now));
+            written.extend(folder.release(now));
+        }
+        written.extend(folder.release(start + Duration::from_hours(25)));
+        assert_eq!((written.len(), events_in(&written)), (10 + 144, 86_400));
+        assert!(folder.release(start + Duration::from_hours(30)).is_empty());
+        assert!(folder.is_empty());
+    }
+
+    #[test]
+    fn a_namespace_that_churns_pods_is_folded_and_no_other_is() {
+        let (mut folder, now) = (Folder::new(), Instant::now());
+        let mut written: Vec<_> = (0..20_000)
+            .flat_map(|n| offer(&mut folder, &format!("churn/{n}"), Outcome::Refused, now))
+            .collect();
+        assert_eq!(written.len(), NAMESPACE.burst as usize);
+        assert_eq!(folder.pods.buckets.len(), MAX_BUCKETS);
+        assert_eq!(offer(&mut folder, "quiet/web", Outcome::Refused, now).len(), 1);
+        assert_eq!(offer(&mut folder, "churn/web", Outcome::Nudged, now).len(), 1);
+        written.extend(folder.release_all());
+        assert_eq!(events_in(&written), 20_000);
+    }
+
+    #[test]
+    fn ordinary_use_gives_a_line_for_each_event() {
+        let (mut folder, now) = (Folder::new(), Instant::now());
+        let retries = (0..250 * 5).map(|n| (format!("a/{}", n % 250), Outcome::Refused));
+        let restarts = (0..5000).map(|_| ("a/crash".to_owned(), Outcome::Allowed));
+        for (pod, outcome) in retries.chain(restarts) {
+            let written = offer(&mut folder, &pod, outcome, now);
+            assert!(matches!(written[..], [Entry { count: None, .. }]), "{pod}");
+        }
+    }
+
+    #[test]
+    fn admission_ends_the_loop_and_the_next_refusal_is_written_at_once() {
+        let (mut folder, now) = (Folder::new(), Instant::now());
+        for _ in 0..30 {
+            offer(&mut folder, "a/web", Outcome::Refused, now);
+        }
+        let written = offer(&mut folder, "a/web", Outcome::Allowed, now);
+        let summary: Vec<_> = written.iter().map(|e| (e.event.outcome, e.count)).collect();
+        assert_eq!(summary, [(Outcome::Refused, Some(20)), (Outcome::Allowed, None)]);
+        assert_eq!(offer(&mut folder, "a/web", Outcome::Refused, now).len(), 1);
+    }
+}

@@ -1,0 +1,101 @@
+//! Callers only queue lines. A thread of its own writes them, so that a slow disk or a stuck pipe
+//! never holds up a call.
+
+mod entry;
+mod file;
+mod fold;
+mod queue;
+mod sink;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+pub use sink::Destination;
+
+use super::Event;
+use entry::{Entry, Origin};
+use queue::Queue;
+use sink::Sink;
+use writer::Writer;
+
+const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AuditSettings {
+    /// A file, `stdout`, `-` or `journald`.
+    pub destination: PathBuf,
+    /// The size at which the file is rotated. Zero means never.
+    pub max_bytes: u64,
+    /// How many rotated files are kept.
+    pub max_files: u32,
+    pub cluster: Option<String>,
+}
+
+pub struct AuditLog(Arc<Shared>);
+
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+impl AuditLog {
+    /// Fails only if the destination can never work. A full or read-only disk may recover.
+    pub fn open(settings: AuditSettings, node: String) -> io::Result<Self> {
+        let sink = Sink::open(&settings)?;
+        let queue = Mutex::new(Queue::new(Origin { node, cluster: settings.cluster }));
+        let shared = Arc::new(Shared { queue, changed: Condvar::new() });
+        let writer = Writer::new(shared.clone(), sink);
+        std::thread::Builder::new().name("audit".into()).spawn(|| writer.run())?;
+        Ok(Self(shared))
+    }
+
+    pub fn set_node(&self, node: String) {
+        self.0.queue.lock().origin.node = node;
+    }
+
+    /// Reopens the log. A destination that can never work is reported, and the old one stays.
+    pub fn reconfigure(&self, settings: AuditSettings) {
+        self.update(|queue| {
+            queue.origin.cluster.clone_from(&settings.cluster);
+            queue.new_settings = Some(settings);
+        });
+    }
+
+    pub fn write(&self, event: Event) {
+        self.update(|queue| queue.offer(Entry::now(event)));
+    }
+
+    pub fn dropped_lines(&self) -> u64 {
+        self.0.queue.lock().dropped
+    }
+
+    /// Writes what is queued or folded, unless the destination is stuck.
+    pub fn close(&self) {
+        self.update(Queue::close);
+        let mut queue = self.0.queue.lock();
+        self.0.changed.wait_while_for(&mut queue, |queue| !queue.is_finished, CLOSE_PATIENCE);
+        if !queue.is_finished {
+            drop(queue);
+            tracing::warn!("the audit log is stuck; its last lines are lost");
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Queue)) {
+        change(&mut self.0.queue.lock());
+        self.0.changed.notify_all();
+    }
+}
+
+impl Drop for AuditLog {
+    fn drop(&mut self) {
+        self.update(Queue::close);
+    }
+}

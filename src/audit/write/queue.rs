@@ -1,0 +1,80 @@
+use std::time::Instant;
+
+use super::AuditSettings;
+use super::entry::{Entry, Origin};
+use super::fold::Folder;
+use crate::policy::Mode;
+
+const MAX_BYTES: usize = 2 << 20;
+
+/// What callers and the writing thread share. Nobody does I/O while holding it.
+pub struct Queue {
+    pub origin: Origin,
+    pub new_settings: Option<AuditSettings>,
+    pub dropped: u64,
+    /// That of the latest event, for the lines that the log writes about itself.
+    pub mode: Mode,
+    pub is_closed: bool,
+    pub is_finished: bool,
+    lines: Vec<String>,
+    bytes: usize,
+    folder: Folder,
+}
+
+impl Queue {
+    pub fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            new_settings: None,
+            dropped: 0,
+            mode: Mode::default(),
+            is_closed: false,
+            is_finished: false,
+            lines: Vec::new(),
+            bytes: 0,
+            folder: Folder::new(),
+        }
+    }
+
+    pub fn offer(&mut self, entry: Entry) {
+        self.mode = entry.event.mode;
+        let entries = self.folder.offer(entry, Instant::now());
+        self.push(entries);
+    }
+
+    pub fn release_folded(&mut self) {
+        let entries = self.folder.release(Instant::now());
+        self.push(entries);
+    }
+
+    pub fn close(&mut self) {
+        let entries = self.folder.release_all();
+        self.push(entries);
+        self.is_closed = true;
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.lines.is_empty() || self.new_settings.is_some() || self.is_closed
+    }
+
+    pub fn is_folding(&self) -> bool {
+        !self.folder.is_empty()
+    }
+
+    pub fn take_lines(&mut self) -> Vec<String> {
+        self.bytes = 0;
+        std::mem::take(&mut self.lines)
+    }
+
+    fn push(&mut self, entries: Vec<Entry>) {
+        for entry in entries {
+            if self.bytes >= MAX_BYTES || self.is_finished {
+                self.dropped += 1;
+                continue;
+            }
+            let line = entry.line(&self.origin);
+            self.bytes += line.len();
+            self.lines.push(line);
+        }
+    }
+}

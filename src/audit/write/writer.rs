@@ -1,0 +1,113 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::entry::Entry;
+use super::sink::Sink;
+use super::{AuditSettings, Shared};
+use crate::audit::{Event, EventKind, Outcome};
+use crate::policy::Reason;
+
+/// How often to look for counts that are due, and for space that has returned.
+const TICK: Duration = Duration::from_secs(1);
+
+/// The thread that takes lines from the queue to the sink, and accounts for those it cannot.
+pub struct Writer {
+    shared: Arc<Shared>,
+    sink: Sink,
+    /// How many of the dropped lines the log itself tells of.
+    noted_drops: u64,
+    /// Why the last write failed.
+    failure: Option<String>,
+    next_tick: Instant,
+}
+
+impl Writer {
+    pub fn new(shared: Arc<Shared>, sink: Sink) -> Self {
+        Self { shared, sink, noted_drops: 0, failure: None, next_tick: Instant::now() }
+    }
+
+    pub fn run(mut self) {
+        loop {
+            let (new_settings, lines, is_last) = self.wait_for_work();
+            if let Some(settings) = new_settings {
+                self.reopen(&settings);
+            }
+            for line in lines {
+                let may_write = self.failure.is_none() || self.note_gap();
+                if !(may_write && self.append(&line)) {
+                    self.shared.queue.lock().dropped += 1;
+                }
+            }
+            self.note_gap();
+            if is_last {
+                return self.finish();
+            }
+        }
+    }
+
+    fn wait_for_work(&mut self) -> (Option<AuditSettings>, Vec<String>, bool) {
+        let mut queue = self.shared.queue.lock();
+        if !queue.has_work() {
+            if queue.is_folding() || queue.dropped > self.noted_drops {
+                self.shared.changed.wait_until(&mut queue, self.next_tick);
+            } else {
+                self.shared.changed.wait(&mut queue);
+            }
+        }
+        if Instant::now() >= self.next_tick {
+            self.next_tick = Instant::now() + TICK;
+            queue.release_folded();
+        }
+        (queue.new_settings.take(), queue.take_lines(), queue.is_closed)
+    }
+
+    fn reopen(&mut self, settings: &AuditSettings) {
+        self.sink.flush();
+        match Sink::open(settings) {
+            Ok(sink) => self.sink = sink,
+            Err(error) => tracing::error!("{error}; writing on where it was"),
+        }
+    }
+
+    /// Writes down how many lines were dropped, if any were. Returns whether the log is up to date.
+    fn note_gap(&mut self) -> bool {
+        let queue = self.shared.queue.lock();
+        let dropped = queue.dropped;
+        if dropped == self.noted_drops {
+            return true;
+        }
+        let cause = self.failure.as_deref().unwrap_or("the destination was too slow");
+        let event = Event {
+            detail: Some(cause.to_owned()),
+            ..Event::new(queue.mode, EventKind::Admin, Outcome::Noted, Reason::LinesDropped)
+        };
+        let count = dropped - self.noted_drops;
+        let line = Entry { count: Some(count), ..Entry::now(event) }.line(&queue.origin);
+        drop(queue);
+        let is_noted = self.append(&line);
+        if is_noted {
+            self.noted_drops = dropped;
+            tracing::warn!("the audit log is written again; {count} lines were dropped");
+        }
+        is_noted
+    }
+
+    fn append(&mut self, line: &str) -> bool {
+        let failure = self.sink.append(line.as_bytes()).err().map(|error| error.to_string());
+        if let (None, Some(cause)) = (&self.failure, &failure) {
+            tracing::warn!("cannot write the audit log, so lines are dropped and counted: {cause}");
+        }
+        self.failure = failure;
+        self.failure.is_none()
+    }
+
+    fn finish(mut self) {
+        self.sink.flush();
+        let unnoted = self.shared.queue.lock().dropped - self.noted_drops;
+        if unnoted > 0 {
+            tracing::warn!("{unnoted} audit lines were dropped, and the log cannot say so");
+        }
+        self.shared.queue.lock().is_finished = true;
+        self.shared.changed.notify_all();
+    }
+}
