@@ -18,6 +18,7 @@ use crate::policy::{Diagnosis, Failure};
 
 pub fn client_config(tls: &Tls, environment: &Environment) -> Result<ClientConfig, Diagnosis> {
     let trusted = (!tls.skip_verify).then(|| trusted(&tls.ca_files, environment)).transpose()?;
+    #[expect(deprecated, reason = "rustls favours aws-lc for post-quantum key exchange")]
     let builder = ClientConfig::builder();
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let verifier = Arc::new(Verifier { trusted, algorithms });

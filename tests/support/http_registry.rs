@@ -2,6 +2,7 @@
 
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
+#![expect(deprecated, reason = "rustls favours aws-lc for post-quantum key exchange")]
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

@@ -1,3 +1,5 @@
+#![expect(deprecated, reason = "rustls favours aws-lc for post-quantum key exchange")]
+
 use std::fs;
 
 use rcgen::{CertificateParams, KeyPair};
