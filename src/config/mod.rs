@@ -99,6 +99,12 @@ impl Config {
         }
     }
 
+    /// The mode for a namespace's pods while the node's mode is `mode`.
+    pub fn mode_in(&self, mode: Mode, namespace: Option<&str>) -> Mode {
+        let is_listed = |namespace| self.enforce_namespaces.iter().any(|glob| glob.matches(namespace));
+        if mode == Mode::Audit && namespace.is_some_and(is_listed) { Mode::Enforce } else { mode }
+    }
+
     pub fn verify_for(&self, repository: &Repository) -> Verify {
         self.registries.get(&repository.registry()).map_or_else(Verify::default, |own| own.verify)
     }

@@ -24,17 +24,19 @@ impl Image {
         let names = self.names.iter().filter(move |name| name.repository == *repository);
         names.filter_map(|name| name.digest.as_ref())
     }
+}
 
-    /// The repository by which the runtime resolved `name` to this image, if that is certain.
-    /// With `searches`, the runtime looks for a short name in other registries than Docker Hub.
-    pub fn repository_named(&self, name: &Reference, searches: bool) -> Option<&Repository> {
-        if !(searches && name.is_short) {
-            return self.repositories().find(|listed| **listed == name.repository);
+impl Reference {
+    /// The one of an image's repositories that this name means, if that is certain. With
+    /// `searches`, the runtime looks for a short name in other registries than Docker Hub.
+    pub fn repository_among<'a>(&self, listed: impl IntoIterator<Item = &'a Repository>, searches: bool) -> Option<&'a Repository> {
+        let mut listed = listed.into_iter();
+        if !(searches && self.is_short) {
+            return listed.find(|listed| **listed == self.repository);
         }
-        let path = name.repository.path();
+        let path = self.repository.path();
         let suffix = format!("/{}", path.strip_prefix("library/").unwrap_or(path));
-        let alike = self.repositories().filter(|listed| listed.as_str().ends_with(&suffix));
-        let alike: BTreeSet<&Repository> = alike.collect();
+        let alike: BTreeSet<_> = listed.filter(|listed| listed.as_str().ends_with(&suffix)).collect();
         alike.first().copied().filter(|_| alike.len() == 1)
     }
 }
@@ -46,7 +48,7 @@ mod tests {
     fn repository_named(listed: &[&str], name: &str, searches: bool) -> Option<String> {
         let names = listed.iter().map(|name| name.parse().unwrap()).collect();
         let image = Image { id: [0; 32].into(), runtime_id: String::new(), names, pinned: false };
-        image.repository_named(&name.parse().unwrap(), searches).map(Repository::to_string)
+        name.parse::<Reference>().unwrap().repository_among(image.repositories(), searches).map(Repository::to_string)
     }
 
     #[test]

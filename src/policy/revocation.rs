@@ -50,6 +50,20 @@ impl Record {
     }
 }
 
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Everything => f.write_str("everything"),
+            Self::Repository(pattern) => write!(f, "repository {pattern}"),
+            Self::Hashes(hashes) => {
+                let short: Vec<_> = hashes.iter().map(|hash| crate::text::clipped(hash, 12)).collect();
+                write!(f, "auth hash {}", short.join(", "))
+            }
+            Self::Secret(secret) => write!(f, "Secret {secret}"),
+        }
+    }
+}
+
 impl Selector {
     fn selects(&self, proof: &Proof) -> bool {
         match self {

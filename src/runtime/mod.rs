@@ -32,10 +32,11 @@ pub const USUAL_SOCKETS: [&str; 3] = [
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
-pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;
+pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
 pub struct Runtime {
     channel: Channel,
+    socket: Box<dyn Fn() -> Option<PathBuf> + Send + Sync>,
     only_v1alpha2: AtomicBool,
     identity: Mutex<Option<Arc<Identity>>>,
 }
@@ -57,8 +58,14 @@ pub fn candidate_sockets() -> Vec<PathBuf> {
 }
 
 impl Runtime {
-    pub fn new(channel: Channel) -> Self {
-        Self { channel, only_v1alpha2: AtomicBool::new(false), identity: Mutex::default() }
+    /// `socket` tells where the channel leads, once that is known.
+    pub fn new(channel: Channel, socket: impl Fn() -> Option<PathBuf> + Send + Sync + 'static) -> Self {
+        let socket = Box::new(socket);
+        Self { channel, socket, only_v1alpha2: AtomicBool::new(false), identity: Mutex::default() }
+    }
+
+    pub fn socket(&self) -> Option<PathBuf> {
+        (self.socket)()
     }
 
     /// Asks the runtime who it is, and remembers.
@@ -111,6 +118,11 @@ impl Runtime {
         let reply: cri::ImageStatusResponse =
             self.query("ImageService/ImageStatus", request).await?;
         Ok(reply.image.and_then(image_from))
+    }
+
+    pub async fn image(&self, id: ImageId) -> Option<Image> {
+        let name = if self.searches_short_names() { id.hex() } else { id.to_string() };
+        self.resolve(&name, "").await.ok()?.filter(|image| image.id == id)
     }
 
     /// Like [`Self::resolve`], with no call for a name that is an ID already.
@@ -166,7 +178,7 @@ impl Runtime {
         let path = path.try_into().map_err(|_| Status::internal("invalid method name"))?;
         let grpc = tonic::client::Grpc::new(self.channel.clone());
         let mut grpc = grpc.max_decoding_message_size(MAX_REPLY_BYTES);
-        grpc.ready().await.map_err(Status::from_error)?;
+        grpc.ready().await?;
         let codec = tonic_prost::ProstCodec::default();
         Ok(grpc.unary(tonic::Request::new(request), path, codec).await?.into_inner())
     }

@@ -1,0 +1,134 @@
+//! The pods on the node: which one an ImageStatus is for, and what we have told it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::image::ImageId;
+use crate::policy::{Holder, PodUid};
+use crate::runtime::Sandbox;
+
+/// More pods than any node runs at once. Above it, pods without a sandbox are forgotten early.
+pub const CROWD: usize = 512;
+const LINGER: Duration = Duration::from_secs(120);
+/// A pod's images can be edited without end.
+const MAX_IMAGES_PER_POD: usize = 256;
+
+#[derive(Default)]
+pub struct PodTable(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    pods: HashMap<PodUid, Entry>,
+    by_first_seen: HashMap<Bytes, PodUid>,
+}
+
+struct Entry {
+    sandbox: Arc<Sandbox>,
+    noted: Instant,
+    /// By image name.
+    nudges: HashMap<String, Nudge>,
+    /// Kubelets before 1.28 give CreateContainer the ID alone.
+    names: HashMap<ImageId, String>,
+}
+
+/// We answered "absent", so the pull that follows is ours to answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Nudge {
+    /// The node proof that this pull is to renew.
+    pub rechecks: Option<Holder>,
+    /// Set once a pull has failed: only the kubelet's next credentials may still use it.
+    pub until: Option<Instant>,
+}
+
+impl PodTable {
+    pub fn note(&self, mut sandbox: Sandbox) -> Arc<Sandbox> {
+        let mut table = self.0.lock();
+        if let Some(known) = table.pods.get(&sandbox.pod.uid)
+            && sandbox.runtime_handler.is_empty()
+        {
+            sandbox.runtime_handler.clone_from(&known.sandbox.runtime_handler);
+        }
+        let sandbox = Arc::new(sandbox);
+        table.insert(sandbox.clone());
+        sandbox
+    }
+
+    pub fn place(&self, first_seen: &Bytes) -> Option<Arc<Sandbox>> {
+        let table = self.0.lock();
+        Some(table.pods.get(table.by_first_seen.get(first_seen)?)?.sandbox.clone())
+    }
+
+    pub fn contains(&self, uid: &PodUid) -> bool {
+        self.0.lock().pods.contains_key(uid)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().pods.len()
+    }
+
+    pub fn nudge(&self, uid: &PodUid, name: &str, nudge: Nudge) {
+        self.with(uid, |entry| insert_bounded(&mut entry.nudges, name.to_owned(), nudge));
+    }
+
+    pub fn take_nudge(&self, uid: &PodUid, name: &str) -> Option<Nudge> {
+        let nudge = self.with(uid, |entry| entry.nudges.remove(name))??;
+        nudge.until.is_none_or(|until| Instant::now() < until).then_some(nudge)
+    }
+
+    pub fn note_name(&self, uid: &PodUid, id: ImageId, name: &str) {
+        self.with(uid, |entry| insert_bounded(&mut entry.names, id, name.to_owned()));
+    }
+
+    pub fn name_of(&self, uid: &PodUid, id: ImageId) -> Option<String> {
+        self.with(uid, |entry| entry.names.get(&id).cloned())?
+    }
+
+    /// Learns the pods that the runtime listed at `listed_at`, and forgets those that are gone.
+    pub fn follow(&self, listed: &HashMap<PodUid, Arc<Sandbox>>, listed_at: Instant) {
+        let mut table = self.0.lock();
+        for (uid, sandbox) in listed {
+            if !table.pods.contains_key(uid) {
+                table.insert(sandbox.clone());
+            }
+        }
+        let linger = if table.pods.len() > CROWD { Duration::ZERO } else { LINGER };
+        let Table { pods, by_first_seen } = &mut *table;
+        pods.retain(|uid, entry| listed.contains_key(uid) || entry.noted + linger >= listed_at);
+        by_first_seen.retain(|seen, uid| {
+            pods.get(uid).is_some_and(|entry| entry.sandbox.first_seen.as_ref() == Some(seen))
+        });
+    }
+
+    fn with<T>(&self, uid: &PodUid, use_entry: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        self.0.lock().pods.get_mut(uid).map(use_entry)
+    }
+}
+
+impl Table {
+    fn insert(&mut self, sandbox: Arc<Sandbox>) {
+        let (uid, noted) = (sandbox.pod.uid.clone(), Instant::now());
+        if let Some(seen) = &sandbox.first_seen {
+            self.by_first_seen.insert(Bytes::copy_from_slice(seen), uid.clone());
+        }
+        match self.pods.get_mut(&uid) {
+            Some(entry) => (entry.sandbox, entry.noted) = (sandbox, noted),
+            None => {
+                let (nudges, names) = Default::default();
+                self.pods.insert(uid, Entry { sandbox, noted, nudges, names });
+            }
+        }
+    }
+}
+
+/// Forgetting is safe: a pull without its nudge is forwarded.
+fn insert_bounded<K: std::hash::Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
+    if map.len() >= MAX_IMAGES_PER_POD {
+        map.clear();
+    }
+    map.insert(key, value);
+}

@@ -1,0 +1,128 @@
+//! Which credentials a pod has, and whose the credentials in a pull are. The API server makes this
+//! faster and more exact, and is never needed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::Guard;
+use super::claim::{Claim, Claimant, Subject};
+use crate::cluster::{PodSpec, PullPolicy, PullSecrets};
+use crate::credentials::{Credentials, keyring};
+use crate::image::{Image, Reference, Repository};
+use crate::kubelet::ProviderMatch;
+use crate::policy::Holder;
+use crate::proto::cri;
+use crate::runtime;
+
+/// Each may cost a login. The kubelet still tries the rest after a nudge.
+const MAX_CLAIMS: usize = 16;
+
+impl Guard {
+    /// The pod from the API. The subject learns its workload, and its image's name if it lacks one.
+    pub(super) async fn pod_spec(&self, subject: &mut Subject) -> Option<Arc<PodSpec>> {
+        let pod = subject.pod().filter(|pod| !pod.is_static)?;
+        let spec = Box::pin(self.cluster.pod(&pod.namespace, &pod.name, pod.uid.as_str())).await.ok()?;
+        subject.workload.clone_from(&spec.workload);
+        let is_own = |name: &String| subject.container.as_ref() == Some(name);
+        if subject.reference().is_none()
+            && let Some(own) = spec.images.iter().find(|used| !used.is_volume && is_own(&used.container))
+        {
+            subject.name.clone_from(&own.image);
+        }
+        Some(spec)
+    }
+
+    /// The node's credentials count as such only on positive evidence, since they open an image.
+    pub(super) async fn claimant(&self, subject: &mut Subject, auth: Option<cri::AuthConfig>) -> Claimant {
+        let Some(credentials) = auth.as_ref().and_then(runtime::credentials_from) else {
+            return Claimant::ANONYMOUS;
+        };
+        let hash = self.ledger.hash(&credentials);
+        let of_node = Claimant { holder: Holder::Node(hash), auth, secret: None };
+        let of_pod = Claimant { holder: Holder::Pod(hash), ..of_node.clone() };
+        let Some(Reference { repository, .. }) = subject.reference() else { return of_pod };
+        if self.node_claimants(&repository).iter().any(|known| known.holder == of_node.holder) {
+            return of_node;
+        }
+
+        let spec = self.pod_spec(subject).await;
+        let lists_no_secrets = subject.pod().is_some_and(|pod| pod.is_static)
+            || spec.as_ref().is_some_and(|spec| spec.pull_secrets.is_empty());
+        if lists_no_secrets && self.provider_match(&repository) == ProviderMatch::Node {
+            return of_node;
+        }
+        let Some(spec) = spec else { return of_pod };
+        let secrets = self.cluster.pull_secrets(&spec).await;
+        let own = self.secret_claimants(&spec, &secrets, &repository).into_iter();
+        let secret = own.filter(|own| own.holder == of_pod.holder).find_map(|own| own.secret);
+        Claimant { secret, ..of_pod }
+    }
+
+    /// The pod's possible claims on the image, and whether all its secrets could be read.
+    pub(super) async fn claims_of(&self, subject: &Subject, spec: &PodSpec, image: &Image) -> (Vec<Claim>, bool) {
+        let secrets = self.cluster.pull_secrets(spec).await;
+        let claim = |claimant, repository: &Repository| Claim {
+            subject: subject.clone(),
+            claimant,
+            image: image.clone(),
+            repository: repository.clone(),
+        };
+        let mut claims = Vec::new();
+        if let Some((name, repository)) = subject.reference().zip(self.repository_named(subject, image)) {
+            // The keyring goes by the name, even where the runtime read it as another repository.
+            let own = self.secret_claimants(spec, &secrets, &name.repository).into_iter();
+            claims.extend(own.chain(self.node_claimants(&name.repository)).map(|c| claim(c, &repository)));
+        } else {
+            // The pod named an ID. Its credentials go only where they have pulled this image before.
+            for supplier in self.ledger.read(image.id, |record| record.suppliers.clone()) {
+                let own = self.secret_claimants(spec, &secrets, &supplier).into_iter();
+                claims.extend(own.map(|c| claim(c, &supplier)).filter(|c| self.proof_state(c).is_some()));
+            }
+        }
+        let mut seen = HashSet::new();
+        claims.retain(|claim| seen.insert((claim.claimant.holder, claim.repository.clone())));
+        let is_complete = secrets.unreadable.is_empty() && claims.len() <= MAX_CLAIMS;
+        claims.truncate(MAX_CLAIMS);
+        (claims, is_complete)
+    }
+
+    pub(super) fn secret_claimants(&self, spec: &PodSpec, secrets: &PullSecrets, repository: &Repository) -> Vec<Claimant> {
+        let keyrings = secrets.keyrings.iter().map(|(name, keyring)| (name, &**keyring));
+        let claimant = |(name, credentials): (&String, Credentials)| Claimant {
+            holder: Holder::Pod(self.ledger.hash(&credentials)),
+            auth: Some(runtime::credentials_to(&credentials)),
+            secret: Some(format!("{}/{name}", spec.namespace)),
+        };
+        keyring::lookup(keyrings, repository).into_iter().map(claimant).collect()
+    }
+
+    /// What the node's docker config holds for this repository.
+    pub(super) fn node_claimants(&self, repository: &Repository) -> Vec<Claimant> {
+        let Some(kubelet) = self.kubelet() else { return Vec::new() };
+        let claimant = |((), credentials): ((), Credentials)| Claimant {
+            holder: Holder::Node(self.ledger.hash(&credentials)),
+            auth: Some(runtime::credentials_to(&credentials)),
+            secret: None,
+        };
+        keyring::lookup([((), &*kubelet.node_keyring())], repository).into_iter().map(claimant).collect()
+    }
+
+    pub(super) fn provider_match(&self, repository: &Repository) -> ProviderMatch {
+        self.kubelet().map_or(ProviderMatch::None, |kubelet| kubelet.provider_match(repository))
+    }
+}
+
+impl Subject {
+    /// The distinct policies with which the pod uses this name.
+    pub fn pull_policies(&self, spec: &PodSpec) -> Vec<PullPolicy> {
+        let reference = self.reference();
+        let is_same = |name: &str| name == self.name || (reference.is_some() && name.parse().ok() == reference);
+        let mut policies = Vec::new();
+        for used in spec.images.iter().filter(|used| is_same(&used.image)) {
+            if !policies.contains(&used.policy) {
+                policies.push(used.policy);
+            }
+        }
+        policies
+    }
+}
