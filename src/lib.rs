@@ -1,9 +1,13 @@
-//! pullproof is a program; this library has no public API but its entry point.
+//! pullproof is a program. This library has no public API but its entry point.
 
+mod admin;
 mod audit;
+mod cli;
 mod cluster;
 mod config;
 mod credentials;
+mod daemon;
+mod guard;
 mod image;
 mod kubelet;
 mod ledger;
@@ -14,3 +18,5 @@ mod registry;
 mod relay;
 mod runtime;
 mod text;
+
+pub use cli::main;

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Config;
+use super::{Config, Endpoint};
 use crate::text::printable;
 
 /// Where `pullproof install` keeps the file, and where commands look for it.
@@ -28,6 +28,14 @@ impl Config {
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
         Self::parse(&bytes).map_err(|problem| ConfigError::Invalid { path: path.into(), problem })
+    }
+
+    /// The `listen` line of a file that may be broken elsewhere.
+    pub fn listen_in(path: &Path) -> Option<Endpoint> {
+        let text = std::fs::read_to_string(path).ok()?;
+        let line =
+            text.lines().find(|line| line.trim_start_matches('\u{feff}').starts_with("listen:"))?;
+        Some(Self::parse(line.as_bytes()).ok()?.listen)
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, String> {

@@ -1,6 +1,8 @@
 //! Settings: their keys, their defaults, and the YAML file that holds them.
 
 mod file;
+mod kubelet_version;
+pub mod metrics_address;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use file::{ConfigError, DEFAULT_PATH};
+pub use kubelet_version::Version;
 pub use values::{ByteSize, Endpoint, KubeconfigChoice, Period, SecretName};
 
 use crate::image::{Host, Repository, RepositoryPattern};
@@ -26,11 +29,12 @@ pub struct Config {
     pub audit_log: PathBuf,
     pub audit_log_max_size: ByteSize,
     pub audit_log_max_files: u32,
+    #[serde(deserialize_with = "metrics_address::deserialize")]
     pub metrics_address: Option<SocketAddr>,
     pub node_name: Option<String>,
     pub cluster_name: Option<String>,
     pub kubeconfig: KubeconfigChoice,
-    pub kubelet_version: Option<String>,
+    pub kubelet_version: Option<Version>,
     pub mode: Mode,
     pub enforce_namespaces: Vec<NamespacePattern>,
     pub policy: PreloadPolicy,
@@ -101,8 +105,14 @@ impl Config {
 
     /// The mode for a namespace's pods while the node's mode is `mode`.
     pub fn mode_in(&self, mode: Mode, namespace: Option<&str>) -> Mode {
-        let is_listed = |namespace| self.enforce_namespaces.iter().any(|glob| glob.matches(namespace));
+        let is_listed =
+            |namespace| self.enforce_namespaces.iter().any(|glob| glob.matches(namespace));
         if mode == Mode::Audit && namespace.is_some_and(is_listed) { Mode::Enforce } else { mode }
+    }
+
+    /// A revocation that lies in the future waits for its time.
+    pub fn revocations_due(&self) -> impl Iterator<Item = &Revocation> {
+        self.revocations.iter().filter(|revocation| revocation.before <= Timestamp::now())
     }
 
     pub fn verify_for(&self, repository: &Repository) -> Verify {

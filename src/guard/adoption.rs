@@ -30,10 +30,11 @@ impl Guard {
     /// Grants every pod the images that it has run.
     async fn adopt(&self) -> Result<(), Status> {
         self.survey().await?;
-        let uses = self.runtime.images_in_use().await?;
+        let uses = self.runtime.images_in_use(None).await?;
         for used in &uses {
             let pod = &used.sandbox.pod;
-            let is_run_without_secrets = uses.iter().any(|u| u.id == used.id && u.sandbox.pod.is_static);
+            let is_run_without_secrets =
+                uses.iter().any(|u| u.id == used.id && u.sandbox.pod.is_static);
             let grant = Grant::new(pod, Basis::Adopted, self.ledger.now());
             self.ledger.update(used.id, |record| {
                 record.adoption_pending = record.preloaded.is_some() && !is_run_without_secrets;
@@ -63,17 +64,24 @@ impl Guard {
         }
         let record = self.ledger.read(id, Record::clone);
         let adopted = record.grants.iter().filter(|(_, grant)| grant.basis == Basis::Adopted);
-        let answers = adopted.map(async |(uid, grant)| Some((uid, self.holding(&record, uid, grant).await?)));
-        let answers: Option<Vec<_>> = futures_util::future::join_all(answers).await.into_iter().collect();
+        let answers =
+            adopted.map(async |(uid, grant)| Some((uid, self.holding(&record, uid, grant).await?)));
+        let answers: Option<Vec<_>> =
+            futures_util::future::join_all(answers).await.into_iter().collect();
         let Some(mut holdings) = answers else { return };
         holdings.retain(|(_, holding)| !matches!(holding, Holding::PodGone));
-        let was_pulled = !holdings.is_empty() && holdings.iter().all(|(_, h)| matches!(h, Holding::Secrets(_)));
+        let was_pulled =
+            !holdings.is_empty() && holdings.iter().all(|(_, h)| matches!(h, Holding::Secrets(_)));
 
         self.ledger.update(id, |record| {
             if std::mem::take(&mut record.adoption_pending) && was_pulled {
                 record.preloaded = None;
                 for (uid, holding) in holdings {
-                    let (Holding::Secrets(proofs), Some(grant)) = (holding, record.grants.get_mut(uid)) else { continue };
+                    let (Holding::Secrets(proofs), Some(grant)) =
+                        (holding, record.grants.get_mut(uid))
+                    else {
+                        continue;
+                    };
                     grant.basis = Basis::Proof(proofs[0].clone().into());
                     for proof in proofs {
                         if record.proof(proof.holder, &proof.repository).is_none() {
@@ -102,8 +110,11 @@ impl Guard {
         };
         let mut proofs = Vec::new();
         for name in spec.images.iter().filter_map(|used| used.image.parse::<Reference>().ok()) {
-            if let Some(repository) = name.repository_among(&record.suppliers, self.runtime.searches_short_names()) {
-                let claimants = self.secret_claimants(&spec, &secrets, &name.repository).into_iter();
+            if let Some(repository) =
+                name.repository_among(&record.suppliers, self.runtime.searches_short_names())
+            {
+                let claimants =
+                    self.secret_claimants(&spec, &secrets, &name.repository).into_iter();
                 proofs.extend(claimants.map(|claimant| expired_proof(claimant, repository)));
             }
         }

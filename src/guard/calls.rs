@@ -59,23 +59,32 @@ impl Interceptor for Guard {
     }
 
     fn route(&self, client: &Arc<Client>, path: &str) -> Option<Method> {
+        client.note_call(path);
         if client.is_known_kubelet() {
             self.metrics.kubelet_called();
         }
         Method::of_path(path)
     }
 
-    async fn intercept(self: Arc<Self>, method: Method, client: Arc<Client>, call: relay::Call) -> Reply {
+    async fn intercept(
+        self: Arc<Self>,
+        method: Method,
+        client: Arc<Client>,
+        call: relay::Call,
+    ) -> Reply {
         let (began, in_runtime) = (Instant::now(), Mutex::default());
         let call = Call { call, in_runtime: &in_runtime };
         let reply = match method {
             Method::ImageStatus => self.image_status(&client, call).await,
             Method::PullImage => Box::pin(self.pull_image(&client, call)).await,
-            Method::CreateContainer | Method::RestorePod => self.create(method, &client, call).await,
+            Method::CreateContainer | Method::RestorePod => {
+                self.create(method, &client, call).await
+            }
             Method::RunPodSandbox => self.run_pod_sandbox(call).await,
             Method::RemoveImage => self.remove_image(call).await,
         };
-        self.metrics.call(method.metric_label(), began.elapsed().saturating_sub(*in_runtime.lock()));
+        self.metrics
+            .call(method.metric_label(), began.elapsed().saturating_sub(*in_runtime.lock()));
         reply
     }
 
@@ -124,7 +133,12 @@ pub fn reply_with(message: &impl Message) -> Reply {
 
 impl Guard {
     /// A pull or create that we cannot read goes through only where no pod is enforced.
-    pub(super) async fn unreadable(&self, kind: EventKind, why: Unreadable, call: Call<'_>) -> Reply {
+    pub(super) async fn unreadable(
+        &self,
+        kind: EventKind,
+        why: Unreadable,
+        call: Call<'_>,
+    ) -> Reply {
         let mode = self.mode();
         let has_enforced_namespaces = !self.settings().config.enforce_namespaces.is_empty();
         let refuses = mode == Mode::Enforce || (mode == Mode::Audit && has_enforced_namespaces);
@@ -170,7 +184,9 @@ mod tests {
 
     #[test]
     fn both_api_versions_are_guarded_and_nothing_else() {
-        for path in ["/runtime.v1.ImageService/PullImage", "runtime.v1alpha2.ImageService/PullImage"] {
+        for path in
+            ["/runtime.v1.ImageService/PullImage", "runtime.v1alpha2.ImageService/PullImage"]
+        {
             assert_eq!(Method::of_path(path), Some(Method::PullImage));
         }
         assert_eq!(Method::of_path("/runtime.v1.ImageService/ListImages"), None);

@@ -72,7 +72,9 @@ impl Checks {
     pub fn forget_old(&self) {
         let mut state = self.0.lock();
         let is_recent = |at: &Instant| at.elapsed() < LONGEST_MEMORY;
-        state.checks.retain(|_, c| c.is_running() || c.replay_until.as_ref().is_some_and(is_recent));
+        state
+            .checks
+            .retain(|_, c| c.is_running() || c.replay_until.as_ref().is_some_and(is_recent));
         state.hanging.retain(|_, since| is_recent(since));
     }
 
@@ -83,7 +85,9 @@ impl Checks {
             state.hanging.remove(&key.1.registry());
         }
         match (failure, state.checks.get_mut(key)) {
-            (Some(Failure::Outage), Some(check)) => check.replay_until = Some(Instant::now() + OUTAGE_MEMORY),
+            (Some(Failure::Outage), Some(check)) => {
+                check.replay_until = Some(Instant::now() + OUTAGE_MEMORY)
+            }
             (Some(_), Some(check)) => {
                 let memory = REFUSAL_MEMORY * (1 << check.refusals.min(8));
                 check.replay_until = Some(Instant::now() + memory.min(LONGEST_MEMORY));
@@ -97,7 +101,8 @@ impl Checks {
 impl State {
     /// A namespace at its limits loses its own oldest memory, or its own new check.
     fn make_room(&mut self, namespace: Option<&str>, repository: &Repository) -> Answer {
-        let theirs = self.checks.iter().filter(|(_, check)| check.namespace.as_deref() == namespace);
+        let theirs =
+            self.checks.iter().filter(|(_, check)| check.namespace.as_deref() == namespace);
         let (running, over): (Vec<_>, Vec<_>) = theirs.partition(|(_, check)| check.is_running());
         let on_host = running.iter().filter(|((_, other, _), _)| other.host() == repository.host());
         if on_host.count() >= MAX_RUNNING_PER_NAMESPACE_AND_HOST {
@@ -105,7 +110,8 @@ impl State {
             return Err(Diagnosis::new(Failure::TooManyChecks, cause).into());
         }
         if over.len() >= MAX_REMEMBERED_PER_NAMESPACE
-            && let Some(oldest) = over.iter().min_by_key(|(_, c)| c.began).map(|(key, _)| (*key).clone())
+            && let Some(oldest) =
+                over.iter().min_by_key(|(_, c)| c.began).map(|(key, _)| (*key).clone())
         {
             self.checks.remove(&oldest);
         }
@@ -115,11 +121,18 @@ impl State {
 
 impl Guard {
     /// Starts or joins the claim's check, which outlives this call. Success leaves a proof.
-    pub(super) async fn check(self: &Arc<Self>, claim: &Claim, patience: Patience, has_grace: bool) -> Answer {
+    pub(super) async fn check(
+        self: &Arc<Self>,
+        claim: &Claim,
+        patience: Patience,
+        has_grace: bool,
+    ) -> Answer {
         let Check { began, mut answer, .. } = self.start_check(claim)?;
         let wait = match patience {
             Patience::UntilDone => CHECK_ENDS_AFTER * 2,
-            _ if self.checks.0.lock().hanging.contains_key(&claim.repository.registry()) => WAIT_ON_HANGING_HOST,
+            _ if self.checks.0.lock().hanging.contains_key(&claim.repository.registry()) => {
+                WAIT_ON_HANGING_HOST
+            }
             _ if has_grace => CALL_WAITS,
             _ => HOST_HANGS_AFTER.min(began.elapsed() + CALL_WAITS),
         };
@@ -132,17 +145,22 @@ impl Guard {
         let digests = self.digests_to_try(claim);
         let mut state = self.checks.0.lock();
         let last = state.checks.get(&key);
-        if let Some(check) = last.filter(|c| c.is_running() || c.replay_until > Some(Instant::now())) {
+        if let Some(check) =
+            last.filter(|c| c.is_running() || c.replay_until > Some(Instant::now()))
+        {
             return Ok(check.clone());
         }
         if digests.is_empty() {
-            return Err(Diagnosis::new(Failure::NotFound, "no digest is known in this repository").into());
+            return Err(
+                Diagnosis::new(Failure::NotFound, "no digest is known in this repository").into()
+            );
         }
         let refusals = last.map_or(0, |check| check.refusals);
         state.make_room(claim.subject.namespace(), &claim.repository)?;
         let (tell, answer) = watch::channel(None);
         let namespace = claim.subject.namespace().map(str::to_owned);
-        let check = Check { namespace, began: Instant::now(), answer, replay_until: None, refusals };
+        let check =
+            Check { namespace, began: Instant::now(), answer, replay_until: None, refusals };
         state.checks.insert(key.clone(), check.clone());
 
         let (guard, claim) = (self.clone(), claim.clone());
@@ -170,7 +188,9 @@ impl Guard {
             Ok(answer) => answer,
             Err(_) => {
                 self.checks.0.lock().hanging.insert(claim.repository.registry(), Instant::now());
-                timeout_at(began + CHECK_ENDS_AFTER, attempts).await.unwrap_or_else(|_| Err(no_answer()))
+                timeout_at(began + CHECK_ENDS_AFTER, attempts)
+                    .await
+                    .unwrap_or_else(|_| Err(no_answer()))
             }
         };
         let event = match &answer {
@@ -226,7 +246,8 @@ impl Claim {
     fn pull_request(&self, name: &str) -> cri::PullImageRequest {
         let sandbox = self.subject.sandbox.as_deref();
         let sandbox_config = sandbox.map(|sandbox| sandbox.config.clone());
-        let config = sandbox_config.clone().and_then(|bytes| cri::PodSandboxConfig::decode(bytes).ok());
+        let config =
+            sandbox_config.clone().and_then(|bytes| cri::PodSandboxConfig::decode(bytes).ok());
         let runtime_handler = match sandbox {
             Some(sandbox) if self.subject.runtime_handler.is_empty() => &sandbox.runtime_handler,
             _ => &self.subject.runtime_handler,
@@ -237,7 +258,11 @@ impl Claim {
             runtime_handler: runtime_handler.clone(),
             ..Default::default()
         };
-        cri::PullImageRequest { image: Some(spec), auth: self.claimant.auth.clone(), sandbox_config }
+        cri::PullImageRequest {
+            image: Some(spec),
+            auth: self.claimant.auth.clone(),
+            sandbox_config,
+        }
     }
 }
 

@@ -64,7 +64,13 @@ impl Subject {
         self.name.parse().ok()
     }
 
-    pub fn event(&self, kind: EventKind, outcome: Outcome, reason: Reason, id: Option<ImageId>) -> Event {
+    pub fn event(
+        &self,
+        kind: EventKind,
+        outcome: Outcome,
+        reason: Reason,
+        id: Option<ImageId>,
+    ) -> Event {
         let repository = self.reference().map(|reference| reference.repository);
         Event {
             pod: self.pod().map(Into::into),
@@ -83,7 +89,9 @@ impl Subject {
         let (name, meaning) = (clipped(&self.name, 512), reason.meaning());
         let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
         let remedy = reason.remedy().unwrap_or_default();
-        let message = format!("pullproof: {who} may not use the cached image {name}: {meaning}{cause}. {remedy}");
+        let message = format!(
+            "pullproof: {who} may not use the cached image {name}: {meaning}{cause}. {remedy}"
+        );
         Status::permission_denied(printable(&message))
     }
 }
@@ -120,7 +128,10 @@ impl Refusal {
     /// The registry's own error where there is one.
     pub fn status(&self, subject: &Subject) -> Status {
         let Diagnosis { failure, cause } = &self.diagnosis;
-        self.error.as_deref().cloned().unwrap_or_else(|| subject.refusal(failure.reason(), Some(cause)))
+        self.error
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| subject.refusal(failure.reason(), Some(cause)))
     }
 }
 
@@ -153,7 +164,13 @@ impl Guard {
     }
 
     /// The line for a pod that is let through, with the proof that it rests on.
-    pub(super) fn allowed(&self, kind: EventKind, subject: &Subject, id: ImageId, reason: Reason) -> Event {
+    pub(super) fn allowed(
+        &self,
+        kind: EventKind,
+        subject: &Subject,
+        id: ImageId,
+        reason: Reason,
+    ) -> Event {
         let event = subject.event(kind, Outcome::Allowed, reason, Some(id));
         self.ledger.read(id, |record| {
             let own = subject.pod().and_then(|pod| record.grants.get(&pod.uid)?.proof());

@@ -23,7 +23,12 @@ struct Wanted {
 }
 
 impl Guard {
-    pub(super) async fn create(self: &Arc<Self>, method: Method, client: &Arc<Client>, call: Call<'_>) -> Reply {
+    pub(super) async fn create(
+        self: &Arc<Self>,
+        method: Method,
+        client: &Arc<Client>,
+        call: Call<'_>,
+    ) -> Reply {
         let (sandbox, wanted) = match decode(method, &call) {
             Ok(request) => request,
             Err(why) => return Box::pin(self.unreadable(EventKind::Create, why, call)).await,
@@ -110,16 +115,26 @@ impl Guard {
             }
         };
         let refusal = subject.refusal(reason, cause.as_deref());
-        self.report(Event { detail: cause, ..subject.event(EventKind::Create, Outcome::Refused, reason, id) });
+        self.report(Event {
+            detail: cause,
+            ..subject.event(EventKind::Create, Outcome::Refused, reason, id)
+        });
         Err(refusal)
     }
 
     /// What the gate does while it is not enforcing: the container is already on its way.
-    async fn observe(self: Arc<Self>, client: Arc<Client>, sandbox: Option<Arc<Sandbox>>, wanted: Vec<Wanted>) {
+    async fn observe(
+        self: Arc<Self>,
+        client: Arc<Client>,
+        sandbox: Option<Arc<Sandbox>>,
+        wanted: Vec<Wanted>,
+    ) {
         self.kubelet_behind(&client).await;
         let mut assessments = Vec::new();
         for wanted in wanted {
-            let (subject, Ok(Some(id))) = self.resolve(sandbox.clone(), wanted).await else { continue };
+            let (subject, Ok(Some(id))) = self.resolve(sandbox.clone(), wanted).await else {
+                continue;
+            };
             let verdict = self.verdict(&subject, id).await;
             self.note_use(&subject, id, Reason::NoProof);
             if subject.mode == Mode::Audit {
@@ -139,7 +154,8 @@ impl Guard {
         Wanted { container, mut spec }: Wanted,
     ) -> (Subject, Result<Option<ImageId>, Status>) {
         let id = self.runtime.resolve_id(&spec.image).await;
-        let given = Some(std::mem::take(&mut spec.user_specified_image)).filter(|name| !name.is_empty());
+        let given =
+            Some(std::mem::take(&mut spec.user_specified_image)).filter(|name| !name.is_empty());
         let seen = || self.pods.name_of(&sandbox.as_ref()?.pod.uid, id.clone().ok()??);
         spec.image = given.or_else(seen).unwrap_or(spec.image);
         (Subject { container: Some(container), ..self.subject(sandbox, spec) }, id)
@@ -148,7 +164,8 @@ impl Guard {
 
 fn decode(method: Method, call: &Call<'_>) -> Result<(Option<Sandbox>, Vec<Wanted>), Unreadable> {
     let (sandbox, containers) = if method == Method::RestorePod {
-        let cri::RestorePodRequest { config, runtime_handler, container_configs } = call.decode()?;
+        let cri::RestorePodRequest { config, runtime_handler, container_configs } =
+            call.decode()?;
         (Sandbox::decode(&config)?.map(|s| Sandbox { runtime_handler, ..s }), container_configs)
     } else {
         let cri::CreateContainerRequest { config, sandbox_config } = call.decode()?;

@@ -31,7 +31,10 @@ impl Default for DirectAccess {
 impl Guard {
     /// Gives every image on the node a record first, so that the pull cannot pass for its origin.
     /// Also tells which repository the name means, where that is certain.
-    pub(super) async fn begin_pull(&self, name: Option<Reference>) -> (PullTicket, Option<Repository>) {
+    pub(super) async fn begin_pull(
+        &self,
+        name: Option<Reference>,
+    ) -> (PullTicket, Option<Repository>) {
         self.survey().await.ok();
         let certain = name.filter(|name| !(name.is_short && self.runtime.searches_short_names()));
         let repository = certain.map(|name| name.repository);
@@ -40,7 +43,12 @@ impl Guard {
     }
 
     /// The image that a pull returned. containerd returns its ID, CRI-O `repository@digest`.
-    pub(super) async fn land(&self, ticket: PullTicket, returned: &str, subject: &Subject) -> Option<Image> {
+    pub(super) async fn land(
+        &self,
+        ticket: PullTicket,
+        returned: &str,
+        subject: &Subject,
+    ) -> Option<Image> {
         let image = self.runtime.resolve(returned, &subject.runtime_handler).await.ok()??;
         self.ledger.land(ticket, &image);
         if let Some(pod) = subject.pod() {
@@ -58,7 +66,11 @@ impl Guard {
     }
 
     /// Asks the registry itself, where the runtime's success does not settle the claim.
-    pub(super) async fn confirm(&self, claim: &Claim, digest: Option<&Digest>) -> Result<(), Diagnosis> {
+    pub(super) async fn confirm(
+        &self,
+        claim: &Claim,
+        digest: Option<&Digest>,
+    ) -> Result<(), Diagnosis> {
         if !self.needs_registrys_own_word(claim) {
             return Ok(());
         }
@@ -73,7 +85,10 @@ impl Guard {
         if self.is_from_strange_host(claim) && !registries.is_mirrored(&claim.repository).await {
             // Whatever excuse the host gives, it has not shown the image.
             let shown = Box::pin(registries.possesses(&query, claim.image.id)).await;
-            shown.map_err(|diagnosis| Diagnosis { failure: Failure::BorrowedDigest, ..diagnosis })
+            shown.map_err(|diagnosis| match diagnosis.failure {
+                Failure::TooManyChecks => diagnosis,
+                _ => Diagnosis { failure: Failure::BorrowedDigest, ..diagnosis },
+            })
         } else if self.is_verified_directly(claim) {
             Box::pin(registries.accepts(&query)).await
         } else {
@@ -95,7 +110,9 @@ impl Guard {
 
     fn is_from_strange_host(&self, claim: &Claim) -> bool {
         !self.settings().config.trusted_registries.contains(&claim.repository.registry())
-            && !self.ledger.read(claim.image.id, |record| record.is_supplied_by_host_of(&claim.repository))
+            && !self
+                .ledger
+                .read(claim.image.id, |record| record.is_supplied_by_host_of(&claim.repository))
     }
 
     fn is_verified_directly(&self, claim: &Claim) -> bool {
@@ -129,7 +146,8 @@ impl Claim {
     /// The digest by which a pull of this claim's name went, where that can be told.
     pub fn digest_pulled(&self, returned: &str) -> Option<Digest> {
         let named = self.subject.reference().and_then(|name| name.digest);
-        let returned = returned.parse::<Reference>().ok().filter(|r| r.repository == self.repository);
+        let returned =
+            returned.parse::<Reference>().ok().filter(|r| r.repository == self.repository);
         let mut listed = self.image.digests_in(&self.repository);
         let only_listed = listed.next().filter(|_| listed.next().is_none());
         named.or(returned.and_then(|r| r.digest)).or(only_listed.cloned())

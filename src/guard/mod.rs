@@ -13,6 +13,7 @@ mod prove;
 mod pull;
 mod recheck;
 mod review;
+mod sightings;
 mod status;
 mod sweep;
 mod whose;
@@ -20,6 +21,8 @@ mod whose;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+
+pub use sightings::{Sighting, Sightings};
 
 use crate::audit::{AuditLog, Event};
 use crate::cluster::Cluster;
@@ -115,7 +118,13 @@ impl Guard {
 
     pub fn report(&self, event: Event) {
         self.metrics.decision(event.event, event.outcome, event.reason);
+        self.pods.note_event(&event);
         self.audit.write(event);
+    }
+
+    /// The pod of that name that the kubelet spoke of last, and what happened to its images.
+    pub fn find_pod(&self, namespace: &str, name: &str) -> Option<(Pod, Sightings)> {
+        self.pods.find(namespace, name)
     }
 
     /// Follows the configuration, and the kubelet where that leaves the choice to it.

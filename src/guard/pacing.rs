@@ -73,7 +73,8 @@ impl Pacer {
 
 impl Bucket {
     fn refill(&mut self, limits: PullLimits) {
-        let elapsed = self.updated.replace(Instant::now()).map(|at| at.elapsed()).unwrap_or_default();
+        let elapsed =
+            self.updated.replace(Instant::now()).map(|at| at.elapsed()).unwrap_or_default();
         self.spent = (self.spent - elapsed.as_secs_f64() * limits.qps).max(0.0);
         self.promised.retain(|at| at.elapsed() < PROMISE_LIFE);
         self.is_ours_to_mind &= self.spent > 0.0;
@@ -130,7 +131,8 @@ mod tests {
     impl Throttle {
         fn take(&mut self) -> bool {
             let refill = self.at.elapsed().as_secs_f64() * self.limits.qps;
-            (self.tokens, self.at) = ((self.tokens + refill).min(self.limits.burst.into()), Instant::now());
+            (self.tokens, self.at) =
+                ((self.tokens + refill).min(self.limits.burst.into()), Instant::now());
             let is_allowed = self.tokens >= 1.0 - 1e-9;
             self.tokens -= f64::from(u8::from(is_allowed));
             self.turned_away += usize::from(!is_allowed);

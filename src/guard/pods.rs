@@ -8,15 +8,17 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::Sightings;
+use crate::audit::Event;
 use crate::image::ImageId;
-use crate::policy::{Holder, PodUid};
+use crate::policy::{Holder, Pod, PodUid};
 use crate::runtime::Sandbox;
 
 /// More pods than any node runs at once. Above it, pods without a sandbox are forgotten early.
 pub const CROWD: usize = 512;
 const LINGER: Duration = Duration::from_secs(120);
 /// A pod's images can be edited without end.
-const MAX_IMAGES_PER_POD: usize = 256;
+pub const MAX_IMAGES_PER_POD: usize = 256;
 
 #[derive(Default)]
 pub struct PodTable(Mutex<Table>);
@@ -34,6 +36,7 @@ struct Entry {
     nudges: HashMap<String, Nudge>,
     /// Kubelets before 1.28 give CreateContainer the ID alone.
     names: HashMap<ImageId, String>,
+    sightings: Sightings,
 }
 
 /// We answered "absent", so the pull that follows is ours to answer.
@@ -88,6 +91,20 @@ impl PodTable {
         self.with(uid, |entry| entry.names.get(&id).cloned())?
     }
 
+    pub fn note_event(&self, event: &Event) {
+        if let Some(uid) = event.pod.as_ref().and_then(|pod| PodUid::new(&pod.uid)) {
+            self.with(&uid, |entry| entry.sightings.note(event));
+        }
+    }
+
+    pub fn find(&self, namespace: &str, name: &str) -> Option<(Pod, Sightings)> {
+        let table = self.0.lock();
+        let is_named = |pod: &Pod| pod.namespace == namespace && pod.name == name;
+        let entry =
+            table.pods.values().filter(|e| is_named(&e.sandbox.pod)).max_by_key(|e| e.noted)?;
+        Some((entry.sandbox.pod.clone(), entry.sightings.clone()))
+    }
+
     /// Learns the pods that the runtime listed at `listed_at`, and forgets those that are gone.
     pub fn follow(&self, listed: &HashMap<PodUid, Arc<Sandbox>>, listed_at: Instant) {
         let mut table = self.0.lock();
@@ -118,8 +135,8 @@ impl Table {
         match self.pods.get_mut(&uid) {
             Some(entry) => (entry.sandbox, entry.noted) = (sandbox, noted),
             None => {
-                let (nudges, names) = Default::default();
-                self.pods.insert(uid, Entry { sandbox, noted, nudges, names });
+                let (nudges, names, sightings) = Default::default();
+                self.pods.insert(uid, Entry { sandbox, noted, nudges, names, sightings });
             }
         }
     }

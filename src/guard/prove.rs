@@ -30,20 +30,31 @@ impl Unproven {
 
 impl Guard {
     /// Grants the claim's pod the image, or says why not.
-    pub(super) async fn prove(self: &Arc<Self>, claim: &Claim, patience: Patience) -> Result<Reason, Refusal> {
+    pub(super) async fn prove(
+        self: &Arc<Self>,
+        claim: &Claim,
+        patience: Patience,
+    ) -> Result<Reason, Refusal> {
         let state = self.proof_state(claim);
         if state == Some(ProofState::Fresh) && self.grant_on_proof(claim, Reason::Proof) {
             return Ok(Reason::Proof);
         }
         match self.check(claim, patience, state == Some(ProofState::InGrace)).await {
             Ok(()) if self.grant_on_proof(claim, Reason::Checked) => Ok(Reason::Checked),
-            Ok(()) => Err(Diagnosis::new(Failure::NotFound, "the new proof is gone already").into()),
+            Ok(()) => {
+                Err(Diagnosis::new(Failure::NotFound, "the new proof is gone already").into())
+            }
             Err(refusal) => self.grace(claim, &refusal.diagnosis).ok_or(refusal),
         }
     }
 
     /// Like [`Self::prove_with_secrets`], from the image's ID alone.
-    pub(super) async fn prove_pod(self: &Arc<Self>, subject: &mut Subject, id: ImageId, patience: Patience) -> Result<Reason, Unproven> {
+    pub(super) async fn prove_pod(
+        self: &Arc<Self>,
+        subject: &mut Subject,
+        id: ImageId,
+        patience: Patience,
+    ) -> Result<Reason, Unproven> {
         let spec = self.pod_spec(subject).await.ok_or_else(Unproven::default)?;
         let image = self.runtime.image(id).await.ok_or_else(Unproven::default)?;
         self.prove_with_secrets(subject, &spec, &image, patience).await
@@ -86,13 +97,15 @@ impl Guard {
     pub(super) fn end_proof_if_denied(&self, claim: &Claim, diagnosis: &Diagnosis) {
         if diagnosis.failure == Failure::Denied {
             let holder = claim.claimant.holder;
-            self.ledger.update(claim.image.id, |r| r.end_proof(holder, &claim.repository).is_some());
+            self.ledger
+                .update(claim.image.id, |r| r.end_proof(holder, &claim.repository).is_some());
         }
     }
 
     /// Whether there is a proof. The grant keeps a copy that names this pod's Secret and workload.
     pub(super) fn grant_on_proof(&self, claim: &Claim, reason: Reason) -> bool {
-        let Some(proof) = self.ledger.read(claim.image.id, |record| claim.proof(record).cloned()) else {
+        let Some(proof) = self.ledger.read(claim.image.id, |record| claim.proof(record).cloned())
+        else {
             return false;
         };
         let Proof { digest, at, jitter, stale, .. } = proof;
@@ -103,7 +116,11 @@ impl Guard {
 
     pub(super) fn grant(&self, subject: &Subject, id: ImageId, basis: Basis, reason: Reason) {
         let Some(pod) = subject.pod() else { return };
-        let grant = Grant { unused: Some(reason), ..Grant::new(pod, basis, self.ledger.now()) };
+        let grant = Grant {
+            unused: Some(reason),
+            in_grace: reason == Reason::Grace,
+            ..Grant::new(pod, basis, self.ledger.now())
+        };
         self.ledger.update(id, |record| {
             record.add_grant(pod.uid.clone(), grant);
             true
@@ -112,15 +129,18 @@ impl Guard {
 
     pub(super) fn proof_state(&self, claim: &Claim) -> Option<ProofState> {
         let (settings, now) = (self.settings(), self.ledger.now());
-        self.ledger.read(claim.image.id, |record| Some(settings.rules.proof_state(claim.proof(record)?, record, now)))
+        self.ledger.read(claim.image.id, |record| {
+            Some(settings.rules.proof_state(claim.proof(record)?, record, now))
+        })
     }
 
     fn grace(&self, claim: &Claim, diagnosis: &Diagnosis) -> Option<Reason> {
-        let reason = match self.proof_state(claim).filter(|_| diagnosis.failure == Failure::Outage)? {
-            ProofState::Fresh => Reason::Proof,
-            ProofState::InGrace => Reason::Grace,
-            ProofState::Lapsed => return None,
-        };
+        let reason =
+            match self.proof_state(claim).filter(|_| diagnosis.failure == Failure::Outage)? {
+                ProofState::Fresh => Reason::Proof,
+                ProofState::InGrace => Reason::Grace,
+                ProofState::Lapsed => return None,
+            };
         self.grant_on_proof(claim, reason).then_some(reason)
     }
 }

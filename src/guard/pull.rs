@@ -50,7 +50,12 @@ impl Guard {
             self.catch_up().await;
         }
         let auth = auth.filter(|auth| runtime::credentials_from(auth).is_some());
-        let mut pull = Pull { is_opaque: auth.is_none() && self.runtime_may_add_credentials(), subject, auth, nudge };
+        let mut pull = Pull {
+            is_opaque: auth.is_none() && self.runtime_may_add_credentials(),
+            subject,
+            auth,
+            nudge,
+        };
 
         let mut cancelled = Cancelled(Some((self, pull.subject.clone())));
         let reply = match self.answer_ourselves(&mut pull, kubelet.as_deref()).await {
@@ -65,7 +70,11 @@ impl Guard {
     }
 
     /// Answers only on this request's own proof: the kubelet keeps records of what it pulled.
-    async fn answer_ourselves(self: &Arc<Self>, pull: &mut Pull, kubelet: Option<&Kubelet>) -> Option<Reply> {
+    async fn answer_ourselves(
+        self: &Arc<Self>,
+        pull: &mut Pull,
+        kubelet: Option<&Kubelet>,
+    ) -> Option<Reply> {
         let nudge = pull.nudge.filter(|_| pull.subject.mode == Mode::Enforce && !pull.is_opaque)?;
         if !self.is_surely_not_always(&mut pull.subject, kubelet).await {
             return None;
@@ -82,7 +91,11 @@ impl Guard {
             Err(refusal) => {
                 self.end_node_proof_if_denied(&claim, pull.nudge, &refusal.diagnosis);
                 let until = Some(Instant::now() + NEXT_CREDENTIALS_WITHIN);
-                self.pods.nudge(&claim.subject.pod()?.uid, &claim.subject.name, Nudge { until, ..nudge });
+                self.pods.nudge(
+                    &claim.subject.pod()?.uid,
+                    &claim.subject.name,
+                    Nudge { until, ..nudge },
+                );
                 Some(self.refuse_pull(&claim, &refusal))
             }
         }
@@ -93,15 +106,18 @@ impl Guard {
         match policies.filter(|policies| !policies.is_empty()) {
             Some(policies) => !policies.contains(&PullPolicy::Always),
             None => {
-                let configured = self.settings().config.kubelet_version.as_ref().and_then(|v| v.parse().ok());
-                configured.or(kubelet.and_then(|k| k.version)).is_some_and(|v| v >= SKIPS_STATUS_FOR_ALWAYS)
+                let configured = self.settings().config.kubelet_version;
+                configured
+                    .or(kubelet.and_then(|k| k.version))
+                    .is_some_and(|v| v >= SKIPS_STATUS_FOR_ALWAYS)
             }
         }
     }
 
     async fn forward_pull(self: &Arc<Self>, mut pull: Pull, call: Call<'_>) -> Reply {
         let (ticket, repository) = self.begin_pull(pull.subject.reference()).await;
-        let (reply, claimant) = tokio::join!(call.forward(), self.claimant(&mut pull.subject, pull.auth.clone()));
+        let (reply, claimant) =
+            tokio::join!(call.forward(), self.claimant(&mut pull.subject, pull.auth.clone()));
 
         let returned = match decode_reply::<cri::PullImageResponse>(&reply) {
             Ok(response) => response.image_ref,
@@ -112,13 +128,20 @@ impl Guard {
             }
         };
         let Some(image) = self.land(ticket, &returned, &pull.subject).await else {
-            let event = pull.subject.event(EventKind::Pull, Outcome::Failed, Reason::UnknownImage, None);
+            let event =
+                pull.subject.event(EventKind::Pull, Outcome::Failed, Reason::UnknownImage, None);
             self.report(claimant.sign(event));
             return reply;
         };
-        let Some(repository) = repository.or_else(|| self.repository_named(&pull.subject, &image)) else {
+        let Some(repository) = repository.or_else(|| self.repository_named(&pull.subject, &image))
+        else {
             self.grant(&pull.subject, image.id, Basis::OwnPull, Reason::Pulled);
-            let event = pull.subject.event(EventKind::Pull, Outcome::Allowed, Reason::Pulled, Some(image.id));
+            let event = pull.subject.event(
+                EventKind::Pull,
+                Outcome::Allowed,
+                Reason::Pulled,
+                Some(image.id),
+            );
             self.report(claimant.sign(event));
             return reply;
         };
@@ -131,12 +154,20 @@ impl Guard {
             return refusal.unwrap_or(reply);
         }
         let guard = self.clone();
-        tokio::spawn(async move { guard.credit_pull(&claim, &returned, pull.is_opaque, false).await.is_some() });
+        tokio::spawn(async move {
+            guard.credit_pull(&claim, &returned, pull.is_opaque, false).await.is_some()
+        });
         reply
     }
 
     /// Turns a successful pull into a proof and a grant, or into the reply that refuses it.
-    async fn credit_pull(&self, claim: &Claim, returned: &str, is_opaque: bool, refuses: bool) -> Option<Reply> {
+    async fn credit_pull(
+        &self,
+        claim: &Claim,
+        returned: &str,
+        is_opaque: bool,
+        refuses: bool,
+    ) -> Option<Reply> {
         let digest = claim.digest_pulled(returned);
         let reason = match self.confirm(claim, digest.as_ref()).await {
             Ok(()) if is_opaque => {
@@ -153,7 +184,9 @@ impl Guard {
         match reason {
             Ok(reason) => self.report(claim.event(EventKind::Pull, Outcome::Allowed, reason)),
             Err(diagnosis) if refuses => return Some(self.refuse_pull(claim, &diagnosis.into())),
-            Err(diagnosis) => self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis)),
+            Err(diagnosis) => {
+                self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis))
+            }
         }
         None
     }
@@ -163,9 +196,11 @@ impl Guard {
     async fn note_failed_pull(&self, pull: &Pull, claimant: Claimant, status: &Status) {
         let diagnosis = runtime::diagnose(status, &pull.subject.name);
         let reason = diagnosis.failure.reason();
-        let event = claimant.sign(pull.subject.event(EventKind::Pull, Outcome::Failed, reason, None));
+        let event =
+            claimant.sign(pull.subject.event(EventKind::Pull, Outcome::Failed, reason, None));
         let matters = diagnosis.failure == Failure::Denied || pull.nudge.is_some();
-        let claim = if matters { self.claim_on_cached(&pull.subject, claimant).await } else { None };
+        let claim =
+            if matters { self.claim_on_cached(&pull.subject, claimant).await } else { None };
         let Some(claim) = claim else {
             return self.report(Event { detail: Some(diagnosis.cause), ..event });
         };
@@ -179,7 +214,9 @@ impl Guard {
         if let Some(holder) = nudge.and_then(|nudge| nudge.rechecks)
             && diagnosis.failure == Failure::Denied
         {
-            self.ledger.update(claim.image.id, |record| record.end_proof(holder, &claim.repository).is_some());
+            self.ledger.update(claim.image.id, |record| {
+                record.end_proof(holder, &claim.repository).is_some()
+            });
         }
     }
 
@@ -194,7 +231,9 @@ impl Guard {
         let settings = self.settings();
         subject.mode == Mode::Enforce
             && subject.pod().is_none_or(|pod| settings.rules.exemption(pod).is_none())
-            && self.ledger.read(image.id, |record| settings.rules.standing(record) == Standing::Restricted)
+            && self
+                .ledger
+                .read(image.id, |record| settings.rules.standing(record) == Standing::Restricted)
     }
 
     fn refuse_pull(&self, claim: &Claim, refusal: &Refusal) -> Reply {
@@ -214,7 +253,9 @@ impl Drop for Cancelled<'_> {
     }
 }
 
-fn decode(call: &Call<'_>) -> Result<(Option<Sandbox>, cri::ImageSpec, Option<cri::AuthConfig>), Unreadable> {
+fn decode(
+    call: &Call<'_>,
+) -> Result<(Option<Sandbox>, cri::ImageSpec, Option<cri::AuthConfig>), Unreadable> {
     let cri::PullImageRequest { image, auth, sandbox_config } = call.decode()?;
     let spec = image.filter(|spec| !spec.image.is_empty()).ok_or(Unreadable::NoImage)?;
     Ok((Sandbox::decode(&sandbox_config.unwrap_or_default())?, spec, auth))

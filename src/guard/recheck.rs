@@ -38,7 +38,10 @@ impl NodeRechecks {
 impl Guard {
     /// Rechecks in the background, with no credentials or with those in the node's docker config.
     pub(super) fn recheck_if_due(self: &Arc<Self>, subject: &Subject, id: ImageId) {
-        let Some(proof) = self.expired_opening_proof(id).filter(|_| subject.mode != Mode::Off) else { return };
+        let Some(proof) = self.expired_opening_proof(id).filter(|_| subject.mode != Mode::Off)
+        else {
+            return;
+        };
         let claimants = match proof.holder {
             Holder::Anonymous if self.runtime_may_add_credentials() => return,
             Holder::Anonymous => vec![Claimant::ANONYMOUS],
@@ -50,7 +53,12 @@ impl Guard {
         let (guard, subject) = (self.clone(), subject.clone());
         tokio::spawn(async move {
             let Some(image) = guard.runtime.image(id).await else { return };
-            let mut claim = Claim { subject, claimant: Claimant::ANONYMOUS, image, repository: proof.repository };
+            let mut claim = Claim {
+                subject,
+                claimant: Claimant::ANONYMOUS,
+                image,
+                repository: proof.repository,
+            };
             for claimant in claimants {
                 claim.claimant = claimant;
                 let is_fresh = guard.proof_state(&claim) == Some(ProofState::Fresh);
@@ -63,7 +71,11 @@ impl Guard {
 
     /// Only the kubelet can get a provider's token, so one new pod is sent to pull: one that may,
     /// and that has no credentials of its own.
-    pub(super) async fn node_proof_to_renew(&self, subject: &mut Subject, image: &Image) -> Option<Holder> {
+    pub(super) async fn node_proof_to_renew(
+        &self,
+        subject: &mut Subject,
+        image: &Image,
+    ) -> Option<Holder> {
         let proof = self.expired_opening_proof(image.id)?;
         let uid = &subject.pod()?.uid;
         if self.node_rechecks.is_recent(image.id)
@@ -74,14 +86,17 @@ impl Guard {
             return None;
         }
         let spec = self.pod_spec(subject).await?;
-        let fits = spec.pull_secrets.is_empty() && subject.pull_policies(&spec) == [PullPolicy::IfNotPresent];
+        let fits = spec.pull_secrets.is_empty()
+            && subject.pull_policies(&spec) == [PullPolicy::IfNotPresent];
         (fits && self.node_rechecks.take_turn(image.id)).then_some(proof.holder)
     }
 
     fn expired_opening_proof(&self, id: ImageId) -> Option<Proof> {
         let (settings, now) = (self.settings(), self.ledger.now());
         self.ledger.read(id, |record| match settings.rules.standing(record) {
-            Standing::Open(_, proof) if settings.rules.proof_state(proof, record, now) != ProofState::Fresh => {
+            Standing::Open(_, proof)
+                if settings.rules.proof_state(proof, record, now) != ProofState::Fresh =>
+            {
                 Some(proof.clone())
             }
             _ => None,

@@ -33,7 +33,8 @@ impl Guard {
 
         let uid = &sandbox.pod.uid;
         let mut subject = self.subject(Some(sandbox.clone()), spec);
-        let ignored_last_nudge = self.pods.take_nudge(uid, &subject.name).is_some_and(|n| n.until.is_none());
+        let ignored_last_nudge =
+            self.pods.take_nudge(uid, &subject.name).is_some_and(|n| n.until.is_none());
         let found = decode_reply::<cri::ImageStatusResponse>(&reply).ok().and_then(|r| r.image);
         let Some(image) = found.and_then(runtime::image_from) else { return reply };
         self.pods.note_name(uid, image.id, &subject.name);
@@ -42,7 +43,9 @@ impl Guard {
         }
 
         let kubelet = self.kubelet_behind(client).await;
-        let Some((nudge, reason)) = self.needs_nudge(&mut subject, &image).await else { return reply };
+        let Some((nudge, reason)) = self.needs_nudge(&mut subject, &image).await else {
+            return reply;
+        };
         // A pod that did not pull last time (Never, or backing off) gets no share of the rate.
         if let Some(kubelet) = kubelet.filter(|_| !ignored_last_nudge) {
             self.pacer.before_nudge(kubelet.pull_limits).await;
@@ -52,7 +55,11 @@ impl Guard {
         reply_with(&cri::ImageStatusResponse { image: None })
     }
 
-    async fn needs_nudge(self: &Arc<Self>, subject: &mut Subject, image: &Image) -> Option<(Nudge, Reason)> {
+    async fn needs_nudge(
+        self: &Arc<Self>,
+        subject: &mut Subject,
+        image: &Image,
+    ) -> Option<(Nudge, Reason)> {
         self.ledger.note_pinned(image);
         let reason = match self.verdict(subject, image.id).await {
             Verdict::Allow(Reason::NodeCredentials) => {
@@ -62,7 +69,9 @@ impl Guard {
             Verdict::Allow(_) => return None,
             Verdict::Refuse(reason) => reason,
         };
-        let Some(spec) = self.pod_spec(subject).await else { return Some((Nudge::default(), reason)) };
+        let Some(spec) = self.pod_spec(subject).await else {
+            return Some((Nudge::default(), reason));
+        };
         if subject.pull_policies(&spec) == [PullPolicy::Always] {
             // The kubelet pulls whatever we say.
             return None;

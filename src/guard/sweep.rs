@@ -56,7 +56,8 @@ impl Guard {
         self.ledger.mark_running().await;
         let live = self.follow_sandboxes().await?;
         self.end_grants_of_pods_not_in(&live);
-        self.cluster.retain_pods(|uid| PodUid::new(uid).is_some_and(|uid| self.pods.contains(&uid)));
+        self.cluster
+            .retain_pods(|uid| PodUid::new(uid).is_some_and(|uid| self.pods.contains(&uid)));
         self.checks.forget_old();
         self.ledger.keep_time();
         self.apply_revocations();
@@ -77,7 +78,9 @@ impl Guard {
             Box::pin(self.runtime.identify()).await.ok();
         }
         let start = self.ledger.begin_listing();
-        let result = Box::pin(self.runtime.images()).await.map(|images| self.ledger.apply_listing(start, &images));
+        let result = Box::pin(self.runtime.images())
+            .await
+            .map(|images| self.ledger.apply_listing(start, &images));
         *last = Some((number, result.clone()));
         result
     }
@@ -87,7 +90,9 @@ impl Guard {
         if !self.ledger.contains(id) {
             self.survey().await.ok();
         }
-        let is_stranger = |pod: &Pod| self.ledger.read(id, |r| r.adoption_pending && !r.grants.contains_key(&pod.uid));
+        let is_stranger = |pod: &Pod| {
+            self.ledger.read(id, |r| r.adoption_pending && !r.grants.contains_key(&pod.uid))
+        };
         if pod.is_some_and(is_stranger) {
             Box::pin(self.settle_adoption(id)).await;
         }
@@ -110,10 +115,8 @@ impl Guard {
         Ok(live)
     }
 
-    /// Revocations that lie in the future wait for their time.
     pub(super) fn apply_revocations(&self) {
-        let now = jiff::Timestamp::now();
-        for revocation in self.settings().config.revocations.iter().filter(|r| r.before <= now) {
+        for revocation in self.settings().config.revocations_due() {
             let (selector, mut proofs, mut grants) = (revocation.selector(), 0, 0);
             self.ledger.update_all(|_, record| {
                 let revoked = record.revoke(&selector, revocation.before);
@@ -122,8 +125,11 @@ impl Guard {
             });
             if proofs + grants > 0 {
                 let before = revocation.before;
-                let detail = format!("configuration: {selector} before {before}: {proofs} proofs, {grants} grants");
-                let event = Event::new(self.mode(), EventKind::Admin, Outcome::Noted, Reason::Revoked);
+                let detail = format!(
+                    "configuration: {selector} before {before}: {proofs} proofs, {grants} grants"
+                );
+                let event =
+                    Event::new(self.mode(), EventKind::Admin, Outcome::Noted, Reason::Revoked);
                 self.report(Event { detail: Some(detail), ..event });
             }
         }
@@ -155,7 +161,9 @@ impl Guard {
         }
         if !ended.is_empty() {
             let now = self.ledger.now();
-            self.ledger.update_all(|_, record| ended.iter().filter(|uid| record.end_grant(uid, now)).count() > 0);
+            self.ledger.update_all(|_, record| {
+                ended.iter().filter(|uid| record.end_grant(uid, now)).count() > 0
+            });
         }
     }
 }

@@ -21,11 +21,13 @@ impl Guard {
     /// The pod from the API. The subject learns its workload, and its image's name if it lacks one.
     pub(super) async fn pod_spec(&self, subject: &mut Subject) -> Option<Arc<PodSpec>> {
         let pod = subject.pod().filter(|pod| !pod.is_static)?;
-        let spec = Box::pin(self.cluster.pod(&pod.namespace, &pod.name, pod.uid.as_str())).await.ok()?;
+        let spec =
+            Box::pin(self.cluster.pod(&pod.namespace, &pod.name, pod.uid.as_str())).await.ok()?;
         subject.workload.clone_from(&spec.workload);
         let is_own = |name: &String| subject.container.as_ref() == Some(name);
         if subject.reference().is_none()
-            && let Some(own) = spec.images.iter().find(|used| !used.is_volume && is_own(&used.container))
+            && let Some(own) =
+                spec.images.iter().find(|used| !used.is_volume && is_own(&used.container))
         {
             subject.name.clone_from(&own.image);
         }
@@ -33,7 +35,11 @@ impl Guard {
     }
 
     /// The node's credentials count as such only on positive evidence, since they open an image.
-    pub(super) async fn claimant(&self, subject: &mut Subject, auth: Option<cri::AuthConfig>) -> Claimant {
+    pub(super) async fn claimant(
+        &self,
+        subject: &mut Subject,
+        auth: Option<cri::AuthConfig>,
+    ) -> Claimant {
         let Some(credentials) = auth.as_ref().and_then(runtime::credentials_from) else {
             return Claimant::ANONYMOUS;
         };
@@ -59,7 +65,12 @@ impl Guard {
     }
 
     /// The pod's possible claims on the image, and whether all its secrets could be read.
-    pub(super) async fn claims_of(&self, subject: &Subject, spec: &PodSpec, image: &Image) -> (Vec<Claim>, bool) {
+    pub(super) async fn claims_of(
+        &self,
+        subject: &Subject,
+        spec: &PodSpec,
+        image: &Image,
+    ) -> (Vec<Claim>, bool) {
         let secrets = self.cluster.pull_secrets(spec).await;
         let claim = |claimant, repository: &Repository| Claim {
             subject: subject.clone(),
@@ -68,15 +79,21 @@ impl Guard {
             repository: repository.clone(),
         };
         let mut claims = Vec::new();
-        if let Some((name, repository)) = subject.reference().zip(self.repository_named(subject, image)) {
+        if let Some((name, repository)) =
+            subject.reference().zip(self.repository_named(subject, image))
+        {
             // The keyring goes by the name, even where the runtime read it as another repository.
             let own = self.secret_claimants(spec, &secrets, &name.repository).into_iter();
-            claims.extend(own.chain(self.node_claimants(&name.repository)).map(|c| claim(c, &repository)));
+            claims.extend(
+                own.chain(self.node_claimants(&name.repository)).map(|c| claim(c, &repository)),
+            );
         } else {
             // The pod named an ID. Its credentials go only where they have pulled this image before.
             for supplier in self.ledger.read(image.id, |record| record.suppliers.clone()) {
                 let own = self.secret_claimants(spec, &secrets, &supplier).into_iter();
-                claims.extend(own.map(|c| claim(c, &supplier)).filter(|c| self.proof_state(c).is_some()));
+                claims.extend(
+                    own.map(|c| claim(c, &supplier)).filter(|c| self.proof_state(c).is_some()),
+                );
             }
         }
         let mut seen = HashSet::new();
@@ -86,7 +103,12 @@ impl Guard {
         (claims, is_complete)
     }
 
-    pub(super) fn secret_claimants(&self, spec: &PodSpec, secrets: &PullSecrets, repository: &Repository) -> Vec<Claimant> {
+    pub(super) fn secret_claimants(
+        &self,
+        spec: &PodSpec,
+        secrets: &PullSecrets,
+        repository: &Repository,
+    ) -> Vec<Claimant> {
         let keyrings = secrets.keyrings.iter().map(|(name, keyring)| (name, &**keyring));
         let claimant = |(name, credentials): (&String, Credentials)| Claimant {
             holder: Holder::Pod(self.ledger.hash(&credentials)),
@@ -104,7 +126,10 @@ impl Guard {
             auth: Some(runtime::credentials_to(&credentials)),
             secret: None,
         };
-        keyring::lookup([((), &*kubelet.node_keyring())], repository).into_iter().map(claimant).collect()
+        keyring::lookup([((), &*kubelet.node_keyring())], repository)
+            .into_iter()
+            .map(claimant)
+            .collect()
     }
 
     pub(super) fn provider_match(&self, repository: &Repository) -> ProviderMatch {
@@ -115,10 +140,9 @@ impl Guard {
 impl Subject {
     /// The distinct policies with which the pod uses this name.
     pub fn pull_policies(&self, spec: &PodSpec) -> Vec<PullPolicy> {
-        let reference = self.reference();
-        let is_same = |name: &str| name == self.name || (reference.is_some() && name.parse().ok() == reference);
         let mut policies = Vec::new();
-        for used in spec.images.iter().filter(|used| is_same(&used.image)) {
+        for used in spec.images.iter().filter(|used| Reference::same_name(&used.image, &self.name))
+        {
             if !policies.contains(&used.policy) {
                 policies.push(used.policy);
             }

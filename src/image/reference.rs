@@ -24,6 +24,16 @@ pub struct Reference {
     pub is_short: bool,
 }
 
+impl Reference {
+    /// Whether two spellings are one name, as `app` and `docker.io/library/app:latest` are.
+    pub fn same_name(one: &str, other: &str) -> bool {
+        let parts = |text: &str| {
+            text.parse::<Self>().ok().map(|name| (name.repository, name.tag, name.digest))
+        };
+        one == other || parts(one).is_some_and(|one| Some(one) == parts(other))
+    }
+}
+
 impl FromStr for Reference {
     type Err = ParseError;
 
@@ -49,6 +59,14 @@ impl FromStr for Reference {
             digest,
             is_short: split_host(name).0.is_none(),
         })
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.repository.fmt(f)?;
+        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
     }
 }
 

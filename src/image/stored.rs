@@ -29,14 +29,19 @@ impl Image {
 impl Reference {
     /// The one of an image's repositories that this name means, if that is certain. With
     /// `searches`, the runtime looks for a short name in other registries than Docker Hub.
-    pub fn repository_among<'a>(&self, listed: impl IntoIterator<Item = &'a Repository>, searches: bool) -> Option<&'a Repository> {
+    pub fn repository_among<'a>(
+        &self,
+        listed: impl IntoIterator<Item = &'a Repository>,
+        searches: bool,
+    ) -> Option<&'a Repository> {
         let mut listed = listed.into_iter();
         if !(searches && self.is_short) {
             return listed.find(|listed| **listed == self.repository);
         }
         let path = self.repository.path();
         let suffix = format!("/{}", path.strip_prefix("library/").unwrap_or(path));
-        let alike: BTreeSet<_> = listed.filter(|listed| listed.as_str().ends_with(&suffix)).collect();
+        let alike: BTreeSet<_> =
+            listed.filter(|listed| listed.as_str().ends_with(&suffix)).collect();
         alike.first().copied().filter(|_| alike.len() == 1)
     }
 }
@@ -48,7 +53,10 @@ mod tests {
     fn repository_named(listed: &[&str], name: &str, searches: bool) -> Option<String> {
         let names = listed.iter().map(|name| name.parse().unwrap()).collect();
         let image = Image { id: [0; 32].into(), runtime_id: String::new(), names, pinned: false };
-        name.parse::<Reference>().unwrap().repository_among(image.repositories(), searches).map(Repository::to_string)
+        name.parse::<Reference>()
+            .unwrap()
+            .repository_among(image.repositories(), searches)
+            .map(Repository::to_string)
     }
 
     #[test]

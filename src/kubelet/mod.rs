@@ -8,13 +8,13 @@ mod providers;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod version;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::config::Version;
 use docker_config::DockerConfig;
 use flags::Flags;
 use process::{Process, Program};
@@ -22,7 +22,6 @@ pub use providers::ProviderMatch;
 use providers::Providers;
 pub use settings::PullLimits;
 use settings::{Settings, Tree};
-pub use version::Version;
 
 use crate::credentials::keyring::Keyring;
 use crate::image::Repository;

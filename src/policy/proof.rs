@@ -88,6 +88,9 @@ pub struct Grant {
     pub name: String,
     pub at: Timestamp,
     pub basis: Basis,
+    /// It was made in grace, and its proof has not been renewed since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_grace: bool,
     /// Why it was made, until its first container is created. It cannot expire before that.
     #[serde(skip)]
     pub unused: Option<Reason>,
@@ -95,7 +98,8 @@ pub struct Grant {
 
 impl Grant {
     pub fn new(pod: &Pod, basis: Basis, at: Timestamp) -> Self {
-        Self { namespace: pod.namespace.clone(), name: pod.name.clone(), at, basis, unused: None }
+        let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
+        Self { namespace, name, at, basis, in_grace: false, unused: None }
     }
 
     pub fn proof(&self) -> Option<&Proof> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Grant, Holder, PodUid, Proof};
-use crate::image::Repository;
+use crate::image::{Repository, RepositoryPattern};
 
 const MAX_PROOFS_PER_NAMESPACE: usize = 128;
 const MAX_SECRETS_PER_PROOF: usize = 32;
@@ -34,6 +34,10 @@ impl Record {
         self.proofs.iter().find(|proof| proof.is_for(holder, repository))
     }
 
+    pub fn is_supplied_by(&self, pattern: &RepositoryPattern) -> bool {
+        self.suppliers.iter().any(|supplier| pattern.matches(supplier))
+    }
+
     pub fn is_supplied_by_host_of(&self, repository: &Repository) -> bool {
         self.suppliers.iter().any(|supplier| supplier.host() == repository.host())
     }
@@ -57,6 +61,10 @@ impl Record {
                 proof.digest = proof.digest.or(earlier.digest);
             }
             None => self.make_room_in(proof.namespace.as_deref()),
+        }
+        for grant in self.grants.values_mut() {
+            grant.in_grace &=
+                !grant.proof().is_some_and(|then| then.is_for(proof.holder, &proof.repository));
         }
         self.proofs.push(proof);
     }

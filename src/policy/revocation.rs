@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use super::{Grant, Holder, PodUid, Proof, Record};
+use super::{Basis, Grant, Holder, PodUid, Proof, Record};
 use crate::image::RepositoryPattern;
 
 /// Which proofs to end.
@@ -34,9 +34,7 @@ impl Record {
         let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
         let selects_image = match selector {
             Selector::Everything => true,
-            Selector::Repository(pattern) => {
-                self.suppliers.iter().any(|name| pattern.matches(name))
-            }
+            Selector::Repository(pattern) => self.is_supplied_by(pattern),
             Selector::Hashes(_) | Selector::Secret(_) => false,
         };
         let grants = self.grants.extract_if(.., |_, grant| match grant.proof() {
@@ -48,6 +46,16 @@ impl Record {
         });
         Revoked { grants: grants.collect(), proofs }
     }
+
+    /// Restricts a preloaded image, and returns the grants that rested on no pull.
+    pub fn end_preload_exemption(&mut self) -> Vec<(PodUid, Grant)> {
+        if self.preloaded.take().is_none() {
+            return Vec::new();
+        }
+        self.adoption_pending = false;
+        let unproven = |grant: &Grant| !matches!(grant.basis, Basis::Proof(_) | Basis::OwnPull);
+        self.grants.extract_if(.., |_, grant| unproven(grant)).collect()
+    }
 }
 
 impl std::fmt::Display for Selector {
@@ -56,7 +64,8 @@ impl std::fmt::Display for Selector {
             Self::Everything => f.write_str("everything"),
             Self::Repository(pattern) => write!(f, "repository {pattern}"),
             Self::Hashes(hashes) => {
-                let short: Vec<_> = hashes.iter().map(|hash| crate::text::clipped(hash, 12)).collect();
+                let short: Vec<_> =
+                    hashes.iter().map(|hash| crate::text::clipped(hash, 12)).collect();
                 write!(f, "auth hash {}", short.join(", "))
             }
             Self::Secret(secret) => write!(f, "Secret {secret}"),

@@ -1,5 +1,15 @@
 //! Types generated from `proto/`.
 
+pub mod admin {
+    include!(concat!(env!("OUT_DIR"), "/pullproof.admin.v1.rs"));
+
+    impl std::fmt::Debug for RevokeRequest {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("RevokeRequest(..)")
+        }
+    }
+}
+
 pub mod cri {
     include!(concat!(env!("OUT_DIR"), "/runtime.v1.rs"));
 

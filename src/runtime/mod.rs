@@ -59,7 +59,10 @@ pub fn candidate_sockets() -> Vec<PathBuf> {
 
 impl Runtime {
     /// `socket` tells where the channel leads, once that is known.
-    pub fn new(channel: Channel, socket: impl Fn() -> Option<PathBuf> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        channel: Channel,
+        socket: impl Fn() -> Option<PathBuf> + Send + Sync + 'static,
+    ) -> Self {
         let socket = Box::new(socket);
         Self { channel, socket, only_v1alpha2: AtomicBool::new(false), identity: Mutex::default() }
     }

@@ -7,6 +7,7 @@ use tonic::{Code, Status};
 
 use super::{Runtime, Sandbox};
 use crate::image::ImageId;
+use crate::policy::PodUid;
 use crate::proto::cri;
 
 const RUNNING: i32 = 1;
@@ -31,13 +32,17 @@ impl Runtime {
         Ok(reply.items.into_iter().filter_map(entry).collect())
     }
 
-    pub async fn images_in_use(&self) -> Result<Vec<ImageInUse>, Status> {
+    /// Of one pod, or of all.
+    pub async fn images_in_use(&self, pod: Option<&PodUid>) -> Result<Vec<ImageInUse>, Status> {
         let reply: cri::ListContainersResponse =
             self.query("RuntimeService/ListContainers", cri::ListContainersRequest {}).await?;
         let sandboxes = self.sandboxes().await?;
         let mut uses = Vec::new();
         for container in reply.containers {
-            let Some(sandbox) = sandboxes.get(&container.pod_sandbox_id) else { continue };
+            let sandbox = sandboxes.get(&container.pod_sandbox_id);
+            let Some(sandbox) = sandbox.filter(|s| pod.is_none_or(|uid| s.pod.uid == *uid)) else {
+                continue;
+            };
             let mut own = container.image.unwrap_or_default();
             // `image` may be a tag that has moved since; the other two never move.
             let fixed =

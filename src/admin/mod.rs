@@ -1,0 +1,23 @@
+//! The control socket, and the answers that commands get: from the daemon, or from its files.
+
+mod client;
+mod explain;
+mod node;
+mod offline;
+mod revoke;
+mod server;
+mod views;
+
+use std::path::PathBuf;
+
+pub use client::{Client, connect};
+pub use node::Node;
+pub use offline::Files;
+pub use server::serve;
+
+use crate::config::Config;
+
+/// Beside the CRI socket, since the state folder may be full or read-only.
+pub fn socket_path(config: &Config) -> PathBuf {
+    config.listen.0.with_added_extension("admin")
+}

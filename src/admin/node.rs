@@ -1,0 +1,260 @@
+//! The running daemon's answers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tonic::Status;
+
+use super::explain::Use;
+use super::views::{self, Lens};
+use crate::audit::{Event, EventKind, Outcome};
+use crate::cluster::ApiState;
+use crate::guard::{Guard, Sightings};
+use crate::ledger::ModeOverride;
+use crate::metrics::Gauges;
+use crate::policy::{Mode, Pod, Reason, Record};
+use crate::proto::admin as api;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// Someone is waiting, and an answer without the runtime's part beats none.
+const RUNTIME_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Node {
+    pub guard: Arc<Guard>,
+    runtime_is_up: AtomicBool,
+    config_error: Mutex<Option<String>>,
+}
+
+impl Node {
+    pub fn new(guard: Arc<Guard>) -> Self {
+        Self { guard, runtime_is_up: AtomicBool::new(false), config_error: Mutex::default() }
+    }
+
+    pub fn set_config_error(&self, error: Option<String>) {
+        *self.config_error.lock() = error;
+    }
+
+    pub async fn keep_probing_runtime(self: Arc<Self>) {
+        loop {
+            let is_up = self.probe_runtime().await;
+            tokio::time::sleep(if is_up { PROBE_INTERVAL } else { PROBE_INTERVAL / 10 }).await;
+        }
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        let (guard, counts) = (&self.guard, self.counts());
+        Gauges {
+            exempt_images: counts.exempt_images as usize,
+            open_images: counts.open_images as usize,
+            restricted_images: counts.restricted_images as usize,
+            proofs: counts.proofs as usize,
+            grants: counts.grants as usize,
+            grants_in_grace: counts.grants_in_grace as usize,
+            dropped_audit_lines: guard.audit.dropped_lines(),
+            ledger_is_saving: guard.ledger.is_saving(),
+            runtime_is_up: self.runtime_is_up.load(Ordering::Relaxed),
+            api_is_up: match guard.cluster.state() {
+                ApiState::Off | ApiState::Untried => None,
+                state => Some(matches!(state, ApiState::Up)),
+            },
+            mode: guard.mode(),
+            mode_is_overridden: guard.ledger.mode_override().is_some(),
+            config_is_current: self.config_error.lock().is_none(),
+        }
+    }
+
+    pub(super) async fn describe(&self) -> api::StatusReply {
+        let (guard, up) = (&self.guard, self.probe_runtime().await);
+        if up {
+            briefly(guard.survey()).await;
+        }
+        let (identity, kubelet) = (guard.runtime.identity(), guard.kubelet());
+        let uses_both_services = guard.kubelet_uses_both_services();
+        let (api, api_error) = match guard.cluster.state() {
+            ApiState::Off => ("off", None),
+            ApiState::Untried => ("untried", None),
+            ApiState::Up => ("up", None),
+            ApiState::Down(error) => ("down", Some(error)),
+        };
+        let daemon = api::Daemon {
+            listen: guard.settings().config.listen.to_string(),
+            runtime: Some(api::RuntimeState {
+                up,
+                socket: guard.runtime.socket().map(|socket| socket.display().to_string()),
+                name: identity.as_ref().map(|identity| identity.name.clone()),
+                version: identity.as_ref().map(|identity| identity.version.clone()),
+            }),
+            kubelet: Some(api::KubeletState {
+                comes_through: uses_both_services == Some(true),
+                connected: uses_both_services.is_some(),
+                version: kubelet
+                    .as_ref()
+                    .and_then(|k| k.version)
+                    .map(|version| version.to_string()),
+                pid: kubelet.map(|kubelet| kubelet.pid),
+                seconds_since_last_call: guard
+                    .metrics
+                    .since_kubelet_call()
+                    .map(|since| since.as_secs()),
+            }),
+            api: api.into(),
+            api_error,
+            ledger_is_saving: guard.ledger.is_saving(),
+            dropped_audit_lines: guard.audit.dropped_lines(),
+            config_error: self.config_error.lock().clone(),
+        };
+        api::StatusReply {
+            version: env!("CARGO_PKG_VERSION").into(),
+            node: guard.node_name(),
+            mode: Some(self.mode_state()),
+            counts: Some(self.counts()),
+            daemon: Some(daemon),
+        }
+    }
+
+    pub(super) async fn list_images(&self) -> api::ImagesReply {
+        briefly(self.guard.survey()).await;
+        let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
+        let names: HashMap<_, _> =
+            listed.into_iter().map(|image| (image.id, image.names)).collect();
+        self.with_lens(|lens| {
+            let mut images = Vec::new();
+            self.guard.ledger.read_all(|id, record| {
+                images.push(lens.image(id, record, names.get(&id).map_or(&[], Vec::as_slice)));
+            });
+            views::sorted(images)
+        })
+    }
+
+    pub(super) async fn explain_target(
+        &self,
+        request: &api::ExplainRequest,
+    ) -> Result<api::ExplainReply, Status> {
+        let guard = &self.guard;
+        briefly(guard.survey()).await;
+        if let Some((pod, sightings)) =
+            request.pod().and_then(|(ns, name)| guard.find_pod(ns, name))
+        {
+            let (uses, mode) = (self.uses_of(&pod, &sightings).await, guard.mode_for(Some(&pod)));
+            let record_of = |id| guard.ledger.read(id, Record::clone);
+            return Ok(self.with_lens(|lens| lens.pod(&pod, mode, uses, &sightings, record_of)));
+        }
+        let image =
+            guard.runtime.resolve(&request.target, "").await?.ok_or_else(|| request.not_found())?;
+        let view = self.with_lens(|lens| {
+            guard.ledger.read(image.id, |r| lens.image(image.id, r, &image.names))
+        });
+        Ok(api::ExplainReply { pod: None, image: Some(view) })
+    }
+
+    pub(super) async fn override_mode(
+        &self,
+        request: &api::SetModeRequest,
+    ) -> Result<api::ModeState, Status> {
+        let mode = request.mode.as_deref().map(|mode| Mode::from_str(mode, false)).transpose();
+        let mode = mode.map_err(Status::invalid_argument)?;
+        let until = request
+            .for_millis
+            .map(|millis| Timestamp::now().checked_add(Duration::from_millis(millis)));
+        let until =
+            until.transpose().map_err(|_| Status::invalid_argument("that time is too far off"))?;
+        self.guard.ledger.set_mode_override(mode.map(|mode| ModeOverride { mode, until }));
+        self.guard.review_soon();
+
+        let state = self.mode_state();
+        let lasting =
+            state.until.as_ref().map(|until| format!(" until {until}")).unwrap_or_default();
+        let how = if state.overridden { "overridden to" } else { "reset to" };
+        self.note(Reason::ModeChanged, format!("{how} {}{lasting}", state.current));
+        if !self.guard.ledger.sync().await {
+            return Err(Status::data_loss(format!(
+                "the mode is {} now, but could not be saved and ends with this run of the daemon; \
+                 free space in the state folder, or set it in the configuration",
+                state.current
+            )));
+        }
+        Ok(state)
+    }
+
+    /// Writes what the operator did to the audit log.
+    pub(super) fn note(&self, reason: Reason, detail: String) {
+        let event = Event::new(self.guard.mode(), EventKind::Admin, Outcome::Noted, reason);
+        self.guard.report(Event { detail: Some(detail), ..event });
+    }
+
+    /// Its containers tell the image that a pod runs, and its spec the ones that it waits for.
+    async fn uses_of(&self, pod: &Pod, sightings: &Sightings) -> Vec<Use> {
+        let guard = &self.guard;
+        let mut created =
+            briefly(guard.runtime.images_in_use(Some(&pod.uid))).await.unwrap_or_default();
+        created.sort_by_key(|used| !used.is_running);
+        let mut uses: Vec<Use> =
+            match guard.cluster.pod(&pod.namespace, &pod.name, pod.uid.as_str()).await {
+                Ok(spec) => {
+                    let wanted = spec.images.iter();
+                    wanted
+                        .map(|used| Use {
+                            container: Some(used.container.clone()),
+                            name: used.image.clone(),
+                            id: None,
+                        })
+                        .collect()
+                }
+                Err(_) => sightings.0.iter().map(Use::seen).collect(),
+            };
+        for used in &mut uses {
+            let running = created
+                .iter()
+                .find(|c| c.is_running && Some(&c.container) == used.container.as_ref());
+            used.id = match running {
+                Some(running) => used.id.or(Some(running.id)),
+                None => briefly(guard.runtime.resolve(&used.name, ""))
+                    .await
+                    .map_or(used.id, |i| i.map(|i| i.id)),
+            };
+        }
+        for container in created {
+            if !uses.iter().any(|used| used.container.as_ref() == Some(&container.container)) {
+                let name = container.name.unwrap_or_else(|| container.id.to_string());
+                uses.push(Use {
+                    container: Some(container.container),
+                    name,
+                    id: Some(container.id),
+                });
+            }
+        }
+        uses
+    }
+
+    async fn probe_runtime(&self) -> bool {
+        let is_up = briefly(self.guard.runtime.identify()).await.is_some();
+        self.runtime_is_up.store(is_up, Ordering::Relaxed);
+        is_up
+    }
+
+    fn counts(&self) -> api::Counts {
+        let mut counts = api::Counts::default();
+        self.with_lens(|lens| {
+            self.guard.ledger.read_all(|_, record| lens.count(&mut counts, record))
+        });
+        counts
+    }
+
+    fn mode_state(&self) -> api::ModeState {
+        views::mode(&self.guard.settings().config, self.guard.ledger.mode_override())
+    }
+
+    fn with_lens<T>(&self, look: impl FnOnce(&Lens) -> T) -> T {
+        look(&Lens { rules: &self.guard.settings().rules, now: self.guard.ledger.now() })
+    }
+}
+
+pub(super) async fn briefly<T>(call: impl Future<Output = Result<T, Status>>) -> Option<T> {
+    timeout(RUNTIME_PATIENCE, call).await.ok()?.ok()
+}

@@ -1,0 +1,174 @@
+//! Ends proofs, grants and grace at once.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use tonic::Status;
+use zeroize::Zeroizing;
+
+use super::Node;
+use super::node::briefly;
+use crate::credentials::keyring::Keyring;
+use crate::image::ImageId;
+use crate::policy::{Reason, Record, Revoked, Selector, Standing};
+use crate::proto::admin as api;
+
+const SHORTEST_HASH: usize = 8;
+
+enum Target {
+    Image(ImageId),
+    Proofs(Selector),
+    OnlyPreloaded,
+}
+
+impl Node {
+    pub(super) async fn end_access(
+        &self,
+        mut request: api::RevokeRequest,
+    ) -> Result<api::RevokeReply, Status> {
+        let guard = &self.guard;
+        // An image with no record yet would escape, and be met as preloaded later.
+        briefly(guard.survey()).await;
+        let target = self.target(&mut request).await?;
+        let settings = guard.settings();
+        let (mut images, mut pods) = (Vec::new(), Vec::new());
+        guard.ledger.update_all(|id, record| {
+            let mut changed = record.clone();
+            let revoked = target.apply(id, &mut changed, request.preloaded);
+            if changed == *record {
+                return false;
+            }
+            images.push(api::RevokedImage {
+                id: id.to_string(),
+                repositories: record.suppliers.iter().map(ToString::to_string).collect(),
+                proofs: revoked.proofs.len() as u64,
+                grants: revoked.grants.len() as u64,
+                was_preloaded: changed.preloaded != record.preloaded,
+                still_usable: match settings.rules.standing(&changed) {
+                    Standing::Exempt(reason) | Standing::Open(reason, _) => {
+                        Some(reason.to_string())
+                    }
+                    Standing::Restricted => None,
+                },
+            });
+            pods.extend(revoked.grants.into_iter().map(|(uid, grant)| (uid, grant, id)));
+            if !request.dry_run {
+                *record = changed;
+            }
+            !request.dry_run
+        });
+        if !request.dry_run {
+            let proofs: u64 = images.iter().map(|image| image.proofs).sum();
+            let preloaded = images.iter().filter(|image| image.was_preloaded).count();
+            let ended =
+                format!("{proofs} proofs, {} grants, {preloaded} preloaded images", pods.len());
+            self.note(Reason::Revoked, format!("{target}: {ended}"));
+        }
+        let saved = request.dry_run || guard.ledger.sync().await;
+
+        // If the runtime cannot say which still run, all are listed.
+        if let Some(uses) = briefly(guard.runtime.images_in_use(None)).await {
+            let running: HashSet<_> =
+                uses.iter().filter(|u| u.is_running).map(|u| &u.sandbox.pod.uid).collect();
+            pods.retain(|(uid, ..)| running.contains(uid));
+        }
+        let mut running_pods: Vec<_> = pods
+            .into_iter()
+            .map(|(uid, grant, id)| api::RevokedPod {
+                namespace: grant.namespace,
+                name: grant.name,
+                uid: uid.to_string(),
+                image_id: id.to_string(),
+            })
+            .collect();
+        running_pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        images.sort_by(|a, b| a.repositories.cmp(&b.repositories));
+        Ok(api::RevokeReply { dry_run: request.dry_run, images, running_pods, saved })
+    }
+
+    async fn target(&self, request: &mut api::RevokeRequest) -> Result<Target, Status> {
+        let file = request.docker_config.take().map(Zeroizing::new);
+        let selector = match (
+            &request.image,
+            &request.repository,
+            &request.auth_hash,
+            file,
+            request.all,
+        ) {
+            (Some(name), None, None, None, false) => {
+                let id = self.guard.runtime.resolve_id(name).await?;
+                return id.filter(|id| self.guard.ledger.contains(*id)).map(Target::Image).ok_or_else(|| {
+                    Status::not_found(format!(
+                        "this node has no image {name:?}; see `pullproof images`, or use --repository"
+                    ))
+                });
+            }
+            (None, Some(pattern), None, None, false) => Selector::Repository(
+                pattern.parse().map_err(|e| Status::invalid_argument(format!("{e}")))?,
+            ),
+            (None, None, Some(hash), None, false) => {
+                if !(SHORTEST_HASH..=64).contains(&hash.len())
+                    || !hash.bytes().all(|b| b.is_ascii_hexdigit())
+                {
+                    return Err(Status::invalid_argument(format!(
+                        "an auth hash is {SHORTEST_HASH} to 64 hex digits, as this node's audit log shows it"
+                    )));
+                }
+                Selector::Hashes(vec![hash.to_ascii_lowercase()])
+            }
+            (None, None, None, Some(file), false) => Selector::Hashes(self.hashes_in(&file)?),
+            (None, None, None, None, true) => Selector::Everything,
+            (None, None, None, None, false) if request.preloaded => {
+                return Ok(Target::OnlyPreloaded);
+            }
+            _ => return Err(Status::invalid_argument("name exactly one thing to revoke")),
+        };
+        Ok(Target::Proofs(selector))
+    }
+
+    fn hashes_in(&self, file: &[u8]) -> Result<Vec<String>, Status> {
+        let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+        let keyrings = [Keyring::parse_config_json(file), Keyring::parse_dockercfg(file)];
+        let credentials = keyrings.iter().flatten().flat_map(Keyring::all);
+        let hashes: Vec<_> =
+            credentials.map(|each| self.guard.ledger.hash(each).to_string()).collect();
+        if hashes.is_empty() {
+            let problem =
+                keyrings[0].as_ref().map_or_else(ToString::to_string, |_| "it has none".into());
+            return Err(Status::invalid_argument(format!(
+                "found no credentials in the docker config: {problem}. Give the decoded \
+                 .dockerconfigjson of the Secret, with \"auths\" in it"
+            )));
+        }
+        Ok(hashes)
+    }
+}
+
+impl Target {
+    fn apply(&self, id: ImageId, record: &mut Record, all_preloaded: bool) -> Revoked {
+        let (mut revoked, is_named) = match self {
+            Self::Image(image) if *image == id => {
+                (record.revoke(&Selector::Everything, Timestamp::MAX), true)
+            }
+            Self::Image(_) | Self::OnlyPreloaded => (Revoked::default(), false),
+            Self::Proofs(selector) => {
+                let is_named = matches!(selector, Selector::Repository(pattern) if record.is_supplied_by(pattern));
+                (record.revoke(selector, Timestamp::MAX), is_named)
+            }
+        };
+        if is_named || all_preloaded {
+            revoked.grants.extend(record.end_preload_exemption());
+        }
+        revoked
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Image(id) => write!(f, "image {id}"),
+            Self::Proofs(selector) => selector.fmt(f),
+            Self::OnlyPreloaded => f.write_str("preloaded images"),
+        }
+    }
+}

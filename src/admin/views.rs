@@ -1,0 +1,111 @@
+//! Ledger records as the admin API shows them.
+
+use jiff::Timestamp;
+
+use crate::config::Config;
+use crate::image::{ImageId, Reference};
+use crate::ledger::ModeOverride;
+use crate::policy::{Holder, Proof, ProofState, Reason, Record, Rules, Standing};
+use crate::proto::admin as api;
+
+/// The rules and the moment by which records are read.
+pub struct Lens<'a> {
+    pub rules: &'a Rules,
+    pub now: Timestamp,
+}
+
+impl Lens<'_> {
+    pub fn count(&self, counts: &mut api::Counts, record: &Record) {
+        let standing = self.rules.standing(record);
+        *match standing {
+            Standing::Exempt(_) => &mut counts.exempt_images,
+            Standing::Open(..) => &mut counts.open_images,
+            Standing::Restricted => &mut counts.restricted_images,
+        } += 1;
+        counts.preloaded_images += u64::from(standing == Standing::Exempt(Reason::Preloaded));
+        counts.proofs += record.proofs.len() as u64;
+        counts.grants += record.grants.len() as u64;
+        let in_grace = record.grants.values().filter(|grant| grant.in_grace);
+        counts.grants_in_grace += in_grace.count() as u64;
+    }
+
+    /// `names` are the runtime's, where it could be asked.
+    pub fn image(&self, id: ImageId, record: &Record, names: &[Reference]) -> api::Image {
+        let (standing, reason) = match self.rules.standing(record) {
+            Standing::Exempt(reason) => ("exempt", Some(reason)),
+            Standing::Open(reason, _) => ("open", Some(reason)),
+            Standing::Restricted => ("restricted", None),
+        };
+        let why = match reason {
+            Some(Reason::Preloaded) if record.adoption_pending => {
+                "the image was on the node before pullproof, and the API has not said who pulled it"
+            }
+            Some(reason) => reason.meaning(),
+            None if record.preloaded.is_some() => "the policy does not exempt this preloaded image",
+            None if record.proofs.is_empty() => "no credentials are known to pull it",
+            None => "it was pulled with a pod's credentials",
+        };
+        let mut names: Vec<String> = names.iter().map(Reference::to_string).collect();
+        if names.is_empty() {
+            names.extend(record.suppliers.iter().map(ToString::to_string));
+        }
+        let expiries = record.proofs.iter().filter_map(|proof| self.rules.expiry(proof));
+        api::Image {
+            id: id.to_string(),
+            names,
+            standing: standing.into(),
+            reason: reason.map(|reason| reason.to_string()),
+            why: why.into(),
+            proofs: record.proofs.iter().map(|proof| self.proof(proof, record)).collect(),
+            next_expiry: expiries.filter(|expiry| *expiry > self.now).min().map(time),
+            pods: record.grants.values().map(|g| format!("{}/{}", g.namespace, g.name)).collect(),
+        }
+    }
+
+    /// `proof` may be a grant's copy of one that has since been renewed or ended.
+    pub fn proof(&self, proof: &Proof, record: &Record) -> api::Proof {
+        let current = record.proof(proof.holder, &proof.repository);
+        let state = match current.map(|current| self.rules.proof_state(current, record, self.now)) {
+            Some(ProofState::Fresh) => "fresh",
+            Some(ProofState::InGrace) => "grace",
+            Some(ProofState::Lapsed) => "lapsed",
+            None => "ended",
+        };
+        let holder = match proof.holder {
+            Holder::Anonymous => "anonymous",
+            Holder::Node(_) => "node",
+            Holder::Pod(_) => "pod",
+        };
+        let latest = current.unwrap_or(proof);
+        api::Proof {
+            holder: holder.into(),
+            auth_hash: latest.holder.hash().map(|hash| hash.short()),
+            repository: proof.repository.to_string(),
+            digest: latest.digest.as_ref().map(ToString::to_string),
+            at: time(latest.at),
+            expires: self.rules.expiry(latest).map(time),
+            state: state.into(),
+            secrets: proof.secrets.clone(),
+            workload: proof.workload.clone(),
+        }
+    }
+}
+
+pub fn sorted(mut images: Vec<api::Image>) -> api::ImagesReply {
+    images.sort_by(|a, b| (&a.names, &a.id).cmp(&(&b.names, &b.id)));
+    api::ImagesReply { images }
+}
+
+pub fn mode(config: &Config, live: Option<ModeOverride>) -> api::ModeState {
+    api::ModeState {
+        current: live.map_or(config.mode, |live| live.mode).to_string(),
+        configured: config.mode.to_string(),
+        overridden: live.is_some(),
+        until: live.and_then(|live| live.until).map(time),
+        enforce_namespaces: config.enforce_namespaces.iter().map(ToString::to_string).collect(),
+    }
+}
+
+fn time(time: Timestamp) -> String {
+    format!("{time:.0}")
+}

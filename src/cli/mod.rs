@@ -1,0 +1,124 @@
+//! The command line. `docs/commands.md` lists the commands and their exit codes.
+
+mod audit;
+mod config;
+mod explain;
+mod fields;
+mod images;
+mod locate;
+mod manual;
+mod mode;
+mod output;
+mod report;
+mod revoke;
+mod serve;
+mod status;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::text::printable;
+
+/// Lets a pod run a cached private image only once its own credentials are known to pull it
+///
+/// pullproof is a proxy between the kubelet and containerd or CRI-O. `serve` runs it; the other
+/// commands talk to it, and those that only read also work while it is down.
+#[derive(Parser)]
+#[command(name = "pullproof", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  pullproof status
+  pullproof explain shop/web-6d4b75cb6d-x2x7k
+  pullproof audit tail -f --outcome refused
+
+Exit codes: 0 success, 1 failure, 2 wrong usage, 3 the answer is no.";
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(Box<serve::ServeArgs>),
+    Status(status::StatusArgs),
+    Explain(explain::ExplainArgs),
+    Images(images::ImagesArgs),
+    /// Read the audit log
+    Audit {
+        /// The configuration file that names the log
+        #[arg(long, value_name = "FILE", env = "PULLPROOF_CONFIG", global = true)]
+        config: Option<PathBuf>,
+        #[command(subcommand)]
+        command: audit::AuditCommand,
+    },
+    Report {
+        /// The configuration file that names the log
+        #[arg(long, value_name = "FILE", env = "PULLPROOF_CONFIG")]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        args: report::ReportArgs,
+    },
+    Revoke(revoke::RevokeArgs),
+    Mode(mode::ModeArgs),
+    /// Check or show the configuration
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
+    #[command(flatten)]
+    Manual(manual::ManualCommand),
+}
+
+/// Runs the `pullproof` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // One thread relays faster than several, and nothing on it blocks.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(command.run());
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        let status = error.downcast_ref::<tonic::Status>();
+        let message =
+            status.map_or_else(|| format!("{error:#}"), |status| status.message().to_owned());
+        for line in format!("pullproof: {message}").lines() {
+            eprintln!("{}", printable(line));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Serve(args) => args.run().await,
+            Self::Status(args) => args.run().await,
+            Self::Explain(args) => args.run().await,
+            Self::Images(args) => args.run().await,
+            Self::Audit { config, command } => command.run(|| locate::audit_log(config)),
+            Self::Report { config, args } => args.run(|| locate::audit_log(config)),
+            Self::Revoke(args) => args.run().await,
+            Self::Mode(args) => args.run().await,
+            Self::Config(command) => command.run().await,
+            Self::Manual(command) => command.run(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_flags_do_not_contradict_each_other() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,47 @@
+use std::process::ExitCode;
+
+use super::fields::heading;
+use super::locate::Locate;
+use super::output::{OutputArgs, print_json};
+use super::status::describe_mode;
+use crate::config::Period;
+use crate::proto::admin::SetModeRequest;
+
+/// Override the configured mode, at once and across restarts. `off` is the emergency exit
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  pullproof mode off --for 30m\n  pullproof mode enforce\n  pullproof mode reset"
+)]
+pub struct ModeArgs {
+    /// `reset` returns to the configured mode
+    #[arg(value_parser = ["enforce", "audit", "off", "reset"])]
+    mode: String,
+    /// End the override after this long, such as 30m or 7d
+    #[arg(long = "for", value_name = "DURATION")]
+    period: Option<Period>,
+    #[command(flatten)]
+    locate: Locate,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl ModeArgs {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mode = Some(self.mode).filter(|mode| mode != "reset");
+        let for_millis =
+            self.period.map(|period| u64::try_from(period.0.as_millis())).transpose()?;
+        anyhow::ensure!(mode.is_some() || for_millis.is_none(), "reset takes no --for");
+        anyhow::ensure!(
+            for_millis != Some(0),
+            "--for 0 would end at once; leave it out for no end"
+        );
+        let state =
+            self.locate.daemon()?.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
+        if self.output.is_json() {
+            print_json(&state)?;
+        } else {
+            heading(format_args!("The mode is {}.", describe_mode(&state)))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

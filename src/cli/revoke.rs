@@ -1,0 +1,138 @@
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use super::fields::{heading, short_id};
+use super::locate::Locate;
+use super::output::{OutputArgs, Table, print_json};
+use crate::proto::admin as api;
+
+/// More than a Secret can hold.
+const MAX_DOCKER_CONFIG_BYTES: u64 = 2 << 20;
+
+/// End proofs, grants and grace on this node, at once. Running containers are not touched
+#[derive(clap::Args)]
+#[command(
+    group(clap::ArgGroup::new("one").args(["name", "image", "repository", "auth_hash", "docker_config", "all"])),
+    group(clap::ArgGroup::new("any").required(true).multiple(true)
+        .args(["name", "image", "repository", "auth_hash", "docker_config", "all", "preloaded"])),
+    after_help = "\
+Examples:
+  pullproof revoke --docker-config leaked.json --dry-run
+  pullproof revoke --image registry.example/shop/web:1.4
+  pullproof revoke --repository 'registry.example/shop/*'
+  pullproof revoke --preloaded"
+)]
+pub struct RevokeArgs {
+    /// The same as --image
+    #[arg(value_name = "IMAGE")]
+    name: Option<String>,
+    /// One image, by name or ID; if it was preloaded, it becomes restricted
+    #[arg(long)]
+    image: Option<String>,
+    /// Likewise every image of a repository, or of a prefix that ends in /*
+    #[arg(long)]
+    repository: Option<String>,
+    /// One set of credentials, as this node's audit log shows it
+    #[arg(long, value_name = "HASH")]
+    auth_hash: Option<String>,
+    /// Every set of credentials in this docker config file; - is standard input
+    #[arg(long, value_name = "FILE")]
+    docker_config: Option<PathBuf>,
+    /// Every proof and grant
+    #[arg(long)]
+    all: bool,
+    /// Restrict every preloaded image
+    #[arg(long)]
+    preloaded: bool,
+    /// Only show what would end
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    locate: Locate,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl RevokeArgs {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let request = api::RevokeRequest {
+            image: self.image.or(self.name),
+            repository: self.repository,
+            auth_hash: self.auth_hash,
+            docker_config: self.docker_config.as_deref().map(read_docker_config).transpose()?,
+            all: self.all,
+            preloaded: self.preloaded,
+            dry_run: self.dry_run,
+        };
+        let reply = self.locate.daemon()?.revoke(request).await?.into_inner();
+        if self.output.is_json() {
+            print_json(&reply)?
+        } else {
+            print(&reply)?
+        }
+        anyhow::ensure!(
+            reply.saved,
+            "the revocation holds now, but is not on disk and would not survive a restart; free \
+             space in the state folder, and see that `pullproof status` no longer warns"
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn read_docker_config(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut read = |from: &mut dyn Read| from.take(MAX_DOCKER_CONFIG_BYTES).read_to_end(&mut bytes);
+    let result = if path == "-" {
+        read(&mut io::stdin())
+    } else {
+        std::fs::File::open(path).and_then(|mut file| read(&mut file))
+    };
+    result.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
+}
+
+fn print(reply: &api::RevokeReply) -> io::Result<()> {
+    if reply.images.is_empty() {
+        heading("Nothing on this node matches.")?;
+    } else {
+        heading(if reply.dry_run { "Would revoke (dry run):" } else { "Revoked:" })?;
+        let mut table = Table::new(["REPOSITORY", "ID", "PROOFS", "GRANTS", "AFTERWARDS"]);
+        for image in &reply.images {
+            let afterwards = match &image.still_usable {
+                Some(reason) => format!("any pod may still use it: {reason}"),
+                None if image.was_preloaded => "restricted, no longer preloaded".into(),
+                None => "restricted".into(),
+            };
+            let [proofs, grants] = [image.proofs, image.grants].map(|count| count.to_string());
+            table.row([
+                &image.repositories.join(", "),
+                short_id(&image.id),
+                &proofs,
+                &grants,
+                &afterwards,
+            ]);
+        }
+        table.print()?;
+    }
+    if !reply.running_pods.is_empty() {
+        heading("")?;
+        heading(
+            "These pods relied on it. They keep running, and need new proof to restart a container:",
+        )?;
+        for pod in &reply.running_pods {
+            heading(format_args!(
+                "  {}/{} ({})",
+                pod.namespace,
+                pod.name,
+                short_id(&pod.image_id)
+            ))?;
+        }
+    }
+    heading("")?;
+    heading(
+        "Revoke leaked credentials at the registry too: while it accepts them, they earn a new proof.",
+    )
+}

@@ -1,0 +1,97 @@
+use std::io;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::locate::Locate;
+use crate::config::{Config, Endpoint, KubeconfigChoice, Period, Version, metrics_address};
+use crate::daemon;
+use crate::image::RepositoryPattern;
+use crate::policy::{Mode, PreloadPolicy};
+
+/// Run the proxy. SIGHUP reloads the configuration file; SIGTERM drains and stops
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pullproof serve
+  pullproof serve --runtime-endpoint /run/crio/crio.sock --listen /run/pullproof/run/crio/crio.sock
+  pullproof serve --mode audit --recheck-period 7d --metrics-address 127.0.0.1:9478")]
+pub struct ServeArgs {
+    #[command(flatten)]
+    locate: Locate,
+    /// The runtime's own socket [default: that of containerd, CRI-O or k3s, whichever answers]
+    #[arg(long, value_name = "ENDPOINT")]
+    runtime_endpoint: Option<Endpoint>,
+    /// How long a proof counts, such as 90m, 1h30m or 7d; 0 means for ever [default: 24h]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    recheck_period: Option<Period>,
+    /// How long an expired proof still counts while its registry is down [default: 7d]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    outage_grace: Option<Period>,
+    /// Which images that came without a pull need no proof [default: NeverVerifyPreloadedImages]
+    #[arg(long)]
+    policy: Option<PreloadPolicy>,
+    /// For NeverVerifyAllowlistedImages: repositories, or prefixes that end in /*
+    #[arg(long, value_name = "REPOSITORY", value_delimiter = ',')]
+    allowlist: Option<Vec<RepositoryPattern>>,
+    /// [default: enforce]
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// Whose identity reads pods and pull secrets; auto is the kubelet's [default: auto]
+    #[arg(long, value_name = "auto|FILE|none")]
+    kubeconfig: Option<KubeconfigChoice>,
+    /// Such as 1.32 [default: that of the kubelet that connects]
+    #[arg(long, value_name = "VERSION")]
+    kubelet_version: Option<Version>,
+    /// For the audit log [default: the kubelet's]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    /// For the audit log
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:9478 or :9478
+    #[arg(long, value_name = "ADDRESS", value_parser = metrics_address::parse)]
+    metrics_address: Option<SocketAddr>,
+    /// How much goes to standard error: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", env = "PULLPROOF_LOG", default_value = "info")]
+    log_level: Level,
+}
+
+impl ServeArgs {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        start_logging(self.log_level);
+        daemon::run(|| self.load()).await?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn load(&self) -> anyhow::Result<Config> {
+        let file = self.locate.load()?;
+        let config = Config {
+            runtime_endpoint: self.runtime_endpoint.clone().or(file.runtime_endpoint),
+            recheck_period: self.recheck_period.unwrap_or(file.recheck_period),
+            outage_grace: self.outage_grace.unwrap_or(file.outage_grace),
+            policy: self.policy.unwrap_or(file.policy),
+            allowlist: self.allowlist.clone().unwrap_or(file.allowlist),
+            mode: self.mode.unwrap_or(file.mode),
+            kubeconfig: self.kubeconfig.clone().unwrap_or(file.kubeconfig),
+            kubelet_version: self.kubelet_version.or(file.kubelet_version),
+            node_name: self.node_name.clone().or(file.node_name),
+            cluster_name: self.cluster_name.clone().or(file.cluster_name),
+            metrics_address: self.metrics_address.or(file.metrics_address),
+            ..file
+        };
+        config.validate()?;
+        Ok(config)
+    }
+}
+
+/// Only our own messages: libraries trace headers and bodies, which hold credentials.
+pub fn start_logging(level: Level) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(ours).init();
+}

@@ -1,0 +1,105 @@
+use std::io;
+use std::process::ExitCode;
+
+use super::fields::{field, heading, optional_field};
+use super::locate::{Locate, Source};
+use super::output::{ANSWER_IS_NO, OutputArgs, print_json};
+use crate::proto::admin as api;
+
+/// Show the mode, runtime, kubelet, API and counts. Exits with 3 if the daemon is down
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  pullproof status\n  pullproof status -o json | jq .daemon.kubelet.comesThrough"
+)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    locate: Locate,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl StatusArgs {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let status = match self.locate.source()? {
+            Source::Daemon(mut daemon) => daemon.status(api::StatusRequest {}).await?.into_inner(),
+            Source::Files(files) => files.status(),
+        };
+        let code = if status.daemon.is_some() { ExitCode::SUCCESS } else { ANSWER_IS_NO.into() };
+        if self.output.is_json() {
+            print_json(&status)?
+        } else {
+            print(status)?
+        }
+        Ok(code)
+    }
+}
+
+pub fn describe_mode(mode: &api::ModeState) -> String {
+    let mut text = mode.current.clone();
+    if mode.current == "audit" && !mode.enforce_namespaces.is_empty() {
+        text += &format!(", enforcing in {}", mode.enforce_namespaces.join(", "));
+    }
+    if mode.overridden {
+        let end = mode.until.as_deref().unwrap_or("`pullproof mode reset`");
+        text += &format!(" (override until {end}; configured: {})", mode.configured);
+    }
+    text
+}
+
+fn print(status: api::StatusReply) -> io::Result<()> {
+    let counts = status.counts.unwrap_or_default();
+    heading(format_args!("pullproof {} on {}", status.version, status.node))?;
+    field("mode", describe_mode(&status.mode.unwrap_or_default()))?;
+    match status.daemon {
+        Some(daemon) => print_daemon(daemon)?,
+        None => field("daemon", "not running")?,
+    }
+    let api::Counts {
+        restricted_images: restricted, open_images: open, exempt_images: exempt, ..
+    } = counts;
+    let preloaded = counts.preloaded_images;
+    field(
+        "images",
+        format_args!(
+            "{restricted} restricted, {open} open, {exempt} exempt ({preloaded} as preloaded)"
+        ),
+    )?;
+    field("proofs", counts.proofs)?;
+    field("grants", format_args!("{} ({} in grace)", counts.grants, counts.grants_in_grace))
+}
+
+fn print_daemon(daemon: api::Daemon) -> io::Result<()> {
+    let (runtime, kubelet) =
+        (daemon.runtime.unwrap_or_default(), daemon.kubelet.unwrap_or_default());
+    let state = if runtime.up { "up" } else { "NOT ANSWERING" };
+    let about: Vec<_> =
+        [runtime.name, runtime.version, runtime.socket].into_iter().flatten().collect();
+    let about =
+        if about.is_empty() { "no runtime's socket found yet".into() } else { about.join(" ") };
+    field("listen", daemon.listen)?;
+    field("runtime", format_args!("{state}: {about}"))?;
+
+    let version = kubelet.version.as_deref().unwrap_or("unknown");
+    let last_call = kubelet.seconds_since_last_call.map_or("never".into(), |s| format!("{s}s ago"));
+    let path = match (kubelet.comes_through, kubelet.connected) {
+        (true, _) => "comes through pullproof",
+        (false, true) => {
+            "has called only one of the two services; if that lasts a minute, run `pullproof doctor`"
+        }
+        (false, false) => {
+            "DOES NOT COME THROUGH pullproof, so nothing is guarded; run `pullproof doctor`"
+        }
+    };
+    field("kubelet", format_args!("{path} (version {version}, last call {last_call})"))?;
+    field(
+        "API",
+        daemon.api_error.map_or(daemon.api.clone(), |error| format!("{}: {error}", daemon.api)),
+    )?;
+    optional_field(
+        "ledger",
+        (!daemon.ledger_is_saving).then_some("NOT BEING SAVED; see the daemon's log"),
+    )?;
+    let dropped = daemon.dropped_audit_lines;
+    optional_field("audit", (dropped > 0).then(|| format!("{dropped} lines dropped")))?;
+    optional_field("config", daemon.config_error)
+}

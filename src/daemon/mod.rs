@@ -1,0 +1,155 @@
+//! Wires the parts together, and runs them until told to stop.
+
+mod systemd;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use crate::admin::{self, Node};
+use crate::audit::{AuditLog, AuditSettings};
+use crate::config::Config;
+use crate::guard::Guard;
+use crate::ledger::{Ledger, StateDir};
+use crate::policy::Mode;
+use crate::relay::{self, Listener, Upstream};
+use crate::runtime::{self, Channel, Runtime};
+use crate::{kubelet, metrics};
+
+/// How long calls in flight may take to finish at a stop.
+const DRAIN: Duration = Duration::from_secs(10);
+
+/// Serves until SIGTERM or SIGINT. `load` gives the configuration, at the start and on SIGHUP.
+pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let mut hangups = signal(SignalKind::hangup())?;
+    let config = load()?;
+    let (listener, upstream) = open_sockets(&config)?;
+    let metrics_listener = match config.metrics_address {
+        Some(address) => Some(tokio::net::TcpListener::bind(address).await.with_context(|| {
+            format!("cannot serve metrics on {address}; choose another --metrics-address")
+        })?),
+        None => None,
+    };
+    let node = Arc::new(Node::new(open_guard(&config, &upstream)?));
+    let guard = node.guard.clone();
+
+    tokio::spawn(guard.clone().keep_sweeping());
+    match Listener::bind(&admin::socket_path(&config), &[]) {
+        Ok(listener) => drop(tokio::spawn(admin::serve(listener, node.clone()))),
+        Err(error) => tracing::error!("commands will not reach this daemon: {error}"),
+    }
+    if let Some(listener) = metrics_listener {
+        let gauges = node.clone();
+        tokio::spawn(metrics::serve(listener, guard.metrics.clone(), move || gauges.gauges()));
+        tokio::spawn(node.clone().keep_probing_runtime());
+    }
+    warn_of_surprises(&config);
+    tracing::info!("listening on {} in {} mode", config.listen, guard.mode());
+    systemd::ready();
+
+    let mut serving = Box::pin(relay::serve(listener, upstream, guard.clone(), stop, DRAIN));
+    loop {
+        tokio::select! {
+            () = &mut serving => break,
+            _ = hangups.recv() => reload(&node, load()),
+        }
+    }
+    guard.ledger.close().await;
+    guard.audit.close();
+    Ok(())
+}
+
+/// The socket that the kubelet connects to, and the way to the runtime.
+pub fn open_sockets(config: &Config) -> anyhow::Result<(Listener, Upstream)> {
+    let candidates = match &config.runtime_endpoint {
+        Some(endpoint) => vec![endpoint.0.clone()],
+        None => runtime::candidate_sockets(),
+    };
+    let usual = runtime::USUAL_SOCKETS.iter().map(Path::new);
+    let not_ours: Vec<&Path> = candidates.iter().map(PathBuf::as_path).chain(usual).collect();
+    let listener = match systemd::activated_socket()? {
+        Some(socket) => Listener::inherit(socket)?,
+        None => Listener::bind(&config.listen.0, &not_ours)?,
+    };
+    Ok((listener, Upstream::first_of(candidates)))
+}
+
+/// Cancelled by SIGTERM or SIGINT.
+pub fn stop_signal() -> std::io::Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        stopping.cancel();
+    });
+    Ok(stop)
+}
+
+pub fn runtime_client(upstream: Upstream) -> Runtime {
+    let channel = upstream.clone().map_response(|response| response.map(tonic::body::Body::new));
+    Runtime::new(Channel::new(channel), move || upstream.socket())
+}
+
+fn open_guard(config: &Config, upstream: &Upstream) -> anyhow::Result<Arc<Guard>> {
+    let fallback_marker = config.listen.0.with_added_extension("running");
+    let dir = StateDir(config.state_dir.clone());
+    // The log first: a ledger that is opened and not closed counts as an unclean stop.
+    let audit = AuditLog::open(audit_settings(config), kubelet::hostname())?;
+    let ledger = Ledger::open(dir, fallback_marker, Box::new(jiff::Timestamp::now))?;
+    Ok(Guard::new(config.clone(), ledger, runtime_client(upstream.clone()), audit))
+}
+
+fn audit_settings(config: &Config) -> AuditSettings {
+    AuditSettings {
+        destination: config.audit_log.clone(),
+        max_bytes: config.audit_log_max_size.0,
+        max_files: config.audit_log_max_files,
+        cluster: config.cluster_name.clone(),
+    }
+}
+
+fn reload(node: &Node, loaded: anyhow::Result<Config>) {
+    let new = match loaded {
+        Ok(config) => config,
+        Err(error) => {
+            tracing::error!("the old settings stay: {error:#}");
+            return node.set_config_error(Some(format!("{error:#}")));
+        }
+    };
+    let old = &node.guard.settings().config;
+    let applied = Config {
+        listen: old.listen.clone(),
+        runtime_endpoint: old.runtime_endpoint.clone(),
+        state_dir: old.state_dir.clone(),
+        metrics_address: old.metrics_address,
+        ..new.clone()
+    };
+    let needs_restart = (applied != new)
+        .then_some("listen, runtimeEndpoint, stateDir and metricsAddress change only at a restart");
+    if let Some(warning) = needs_restart {
+        tracing::warn!("{warning}");
+    }
+    warn_of_surprises(&applied);
+    node.set_config_error(needs_restart.map(str::to_owned));
+    node.guard.audit.reconfigure(audit_settings(&applied));
+    node.guard.reconfigure(applied);
+    tracing::info!("the configuration is reloaded");
+}
+
+fn warn_of_surprises(config: &Config) {
+    if config.mode == Mode::Enforce && !config.enforce_namespaces.is_empty() {
+        tracing::warn!("every namespace is enforced: enforceNamespaces counts only in audit mode");
+    }
+}
