@@ -4,10 +4,12 @@ mod audit;
 mod config;
 mod explain;
 mod fields;
+mod fleet;
 mod images;
 mod locate;
 mod manual;
 mod mode;
+mod node;
 mod output;
 mod report;
 mod revoke;
@@ -68,6 +70,10 @@ enum Command {
     #[command(subcommand)]
     Config(config::ConfigCommand),
     #[command(flatten)]
+    Node(node::NodeCommand),
+    #[command(flatten)]
+    Fleet(fleet::FleetCommand),
+    #[command(flatten)]
     Manual(manual::ManualCommand),
 }
 
@@ -108,6 +114,8 @@ impl Command {
             Self::Revoke(args) => args.run().await,
             Self::Mode(args) => args.run().await,
             Self::Config(command) => command.run().await,
+            Self::Node(command) => command.run().await,
+            Self::Fleet(command) => command.run().await,
             Self::Manual(command) => command.run(),
         }
     }

@@ -24,7 +24,6 @@ use tokio::time::Instant;
 
 pub use arrivals::{PullScope, PullTicket};
 pub use files::{ModeOverride, StateDir};
-pub use startup::LedgerError;
 
 use crate::credentials::{AuthHash, Credentials, HashKey};
 use crate::image::{Image, ImageId, Repository};

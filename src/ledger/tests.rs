@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use jiff::SignedDuration;
 use tempfile::TempDir;
 
+use super::startup::LedgerError;
 use super::*;
 use crate::policy::{Holder, Proof};
 

@@ -1,0 +1,1 @@
+//! Installs on a whole cluster, one node at a time.

@@ -1,0 +1,1 @@
+//! Puts pullproof into a node's path, and takes it out again.
