@@ -57,6 +57,7 @@ enum Command {
         #[command(subcommand)]
         command: audit::AuditCommand,
     },
+    /// Sum up which workloads were or would be refused, from the audit logs of one node or many
     Report {
         /// The configuration file that names the log
         #[arg(long, value_name = "FILE", env = "PULLPROOF_CONFIG")]

@@ -19,6 +19,7 @@ mod daemon;
 pub mod grpc;
 mod kubelet;
 mod pod;
+mod pulled;
 mod registry;
 mod runtime;
 
@@ -29,6 +30,7 @@ pub use client::Client;
 pub use daemon::{Daemon, Exit};
 pub use kubelet::{Kubelet, StartError, Started};
 pub use pod::{Pod, PullPolicy};
+pub use pulled::{Pulled, app_content, runs};
 pub use registry::{Content, Credentials, Pushed, Registry};
 pub use runtime::{Exchange, Exchanges, Flavour, Hold, Received, Runtime};
 

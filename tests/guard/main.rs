@@ -1,0 +1,21 @@
+//! The guard's decisions, on the real binary against the scriptable runtime.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod answering;
+mod audit_lines;
+mod exemptions;
+mod expiry;
+mod gate;
+mod memory;
+mod runtimes;
+
+use support::{Pulled, StartError, app_content, runs};
+
+fn message(error: StartError) -> String {
+    match error {
+        StartError::Pull(status) | StartError::Create(status) => status.message().to_owned(),
+        other => panic!("failed at another step: {other:?}"),
+    }
+}
