@@ -9,6 +9,8 @@ mod listener;
 mod payload;
 mod place;
 mod server;
+#[cfg(test)]
+mod tests;
 mod upstream;
 
 use std::sync::Arc;

@@ -4,6 +4,8 @@
 //! percent-encoded. The `h2` crate resets such calls, so the header is mended before it sees them.
 
 mod rewriter;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
