@@ -51,15 +51,10 @@ impl Containerd {
 
     pub fn origin(&self, repository: &Repository) -> Origin {
         let mut origin = Origin::new(repository.host(), repository.path());
-        let is_named_loopback = origin.is_loopback();
         if self.roots.is_empty() {
             self.apply_legacy(repository.host(), &mut origin);
         } else if let Some(folder) = HostsFolder::find(&self.roots, repository.host()) {
             folder.apply(&mut origin);
-        }
-        // Versions differ in which scheme they try on loopback, but none verifies by default.
-        if is_named_loopback && origin.is_loopback() && origin.tls.ca_files.is_empty() {
-            origin.allow_insecure();
         }
         origin
     }

@@ -74,10 +74,16 @@ impl RuntimeRegistryConfig {
     }
 
     pub(super) fn origin(&self, repository: &Repository) -> Origin {
-        match &self.runtime {
+        let mut origin = match &self.runtime {
             Runtime::Containerd(containerd) => containerd.origin(repository),
             Runtime::Crio(crio) => crio.origin(repository),
+        };
+        // Runtimes differ in which scheme they try on loopback, where TLS protects nothing.
+        let is_local = origin.is_loopback() && origin.authority == repository.host();
+        if is_local && origin.tls.ca_files.is_empty() {
+            origin.allow_insecure();
         }
+        origin
     }
 
     pub(super) fn environment(&self) -> &Environment {
