@@ -10,6 +10,7 @@ mod image_volumes;
 mod interrupted_pulls;
 mod node_credentials;
 mod outages;
+mod registry_word;
 mod restarts;
 mod rollouts;
 mod secrets;

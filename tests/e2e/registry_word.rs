@@ -1,0 +1,185 @@
+//! Pulls that succeed and prove nothing: a borrowed digest, and a mirror that serves anyone.
+
+#[path = "../support/http_registry.rs"]
+mod http_registry;
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, rows,
+};
+use http_registry::HttpRegistry;
+
+/// Names that only a `hosts.toml` leads to, so that pullproof can be configured ahead of the rows.
+const MIRRORED: &str = "mirrored.test";
+const TLS_MIRRORED: &str = "tls.test";
+
+const THEFTS: &[Row] = rows![borrowed_digest, mirror_that_serves_anyone];
+const HONEST: &[Row] = rows![copy_in_a_second_registry, tls_token_auth_and_private_ca];
+
+/// The control.
+#[test]
+fn stock_node_takes_a_registrys_word() {
+    Scenario::default().run(|node| {
+        node.start_stock();
+        node.run_rows(THEFTS);
+    });
+}
+
+/// The node starts in audit mode for one row's claim, and enforces from the first interlude on.
+#[test]
+fn a_registrys_word_is_not_enough() {
+    Scenario::default().run(|node| {
+        node.start_guarded(&["--mode", "audit"]);
+        node.run_rows_around(rows![claim_made_in_audit_mode], || enforce(node));
+        node.run_rows_around(&[THEFTS, HONEST].concat(), || {
+            node.harness(&["stop", "pullproof", "KILL"]);
+            enforce(node);
+        });
+    });
+}
+
+fn borrowed_digest(tenant: &Tenant) {
+    let (image, owner) = tenant.owner_pulls(Registry::private());
+    let [for_tag, for_digest] = [(); 2].map(|()| claiming(&image));
+    let names =
+        [format!("{}/own:1", for_tag.host), format!("{}/own@{}", for_digest.host, image.digest)];
+    let thieves = pods_naming(tenant, &image, "first", &names);
+    if !tenant.node.is_guarded() {
+        return thieves.iter().for_each(|thief| thief.assert_runs(&image));
+    }
+    for thief in &thieves {
+        thief.assert_never_runs();
+        thief.await_audit(is_flagged);
+    }
+    tenant.interlude();
+    let names = [names.as_slice(), &[image.id.clone(), image.name.clone()]].concat();
+    assert!(names.iter().all(|name| cri::runtime_has_image(name)));
+    pods_naming(tenant, &image, "later", &names).iter().for_each(Pod::assert_never_runs);
+    owner.assert_can_restart(&image);
+}
+
+fn claim_made_in_audit_mode(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let registry = claiming(&image);
+    let name = format!("{}/own:1", registry.host);
+    let early = tenant.pod("early", &image).naming(&name).create();
+    early.assert_runs(&image);
+    early.await_audit(is_flagged);
+    tenant.interlude();
+    let names = [name, image.id.clone()];
+    pods_naming(tenant, &image, "later", &names).iter().for_each(Pod::assert_never_runs);
+}
+
+fn copy_in_a_second_registry(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let mut copy = tenant.push_as(&image, &format!("{}/copy:1", tenant.namespace));
+    let second = Registry::private();
+    copy.name = copy.name.replace(&copy.registry.host, &second.host);
+    copy.registry = second;
+    let pod = tenant.pod("copy", &copy).login(BOB).create();
+    pod.assert_runs(&image);
+    assert!(copy.registry.requests().iter().any(|seen| seen.path.ends_with(&image.id)));
+    tenant.assert_started_without_warning(&[pod]);
+    tenant.pod("thief", &copy).create().assert_never_runs();
+}
+
+fn mirror_that_serves_anyone(tenant: &Tenant) {
+    let (origin, mirror) = (Registry::private(), Registry::public());
+    let image = tenant.push(&origin, "1");
+    let hosts = format!("server = 'http://{}'\n[host.'http://{}']", origin.host, mirror.host);
+    write_host_file(tenant.node, MIRRORED, "hosts.toml", &hosts);
+    let name = image.name.replace(&origin.host, MIRRORED);
+
+    let thief = tenant.pod("thief", &image).naming(&name).create();
+    if !tenant.node.is_guarded() {
+        thief.assert_runs(&image);
+        return origin.assert_not_asked();
+    }
+    thief.assert_never_runs();
+    assert!(cri::runtime_has_image(&name), "the mirror did not serve the pull");
+    tenant.set_secret("alice", MIRRORED, ALICE);
+    tenant.pod("owner", &image).naming(&name).secret("alice").create().assert_runs(&image);
+    tenant.pod("later", &image).naming(&name).create().assert_never_runs();
+}
+
+fn tls_token_auth_and_private_ca(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let (registry, ca) = HttpRegistry::with_private_ca();
+    registry.require_token(BOB.user, BOB.password);
+    let manifest = download(&image, "manifests", &image.digest);
+    registry.put(&manifest);
+    registry.put_as("1", manifest);
+    registry.put(download(&image, "blobs", &image.id));
+
+    // By its address it is a second registry, which has to show the image.
+    write_host_file(tenant.node, &registry.host, "ca.crt", &ca);
+    // containerd 1.6 ignores a file without a `host` table.
+    let hosts = format!("server = '{}'\nca = 'ca.crt'\n[host]", registry.url);
+    write_host_file(tenant.node, &registry.host, "hosts.toml", &hosts);
+    tenant.set_secret("copy", &registry.host, BOB);
+    let name = format!("{}/copy:1", registry.host);
+    tenant.pod("copy", &image).naming(&name).secret("copy").create().assert_runs(&image);
+    assert!(registry.requests().iter().any(|seen| seen.target.ends_with(&image.id)));
+
+    // By its name it stands behind a mirror, and has to accept the password.
+    let mirror = Registry::public();
+    write_host_file(tenant.node, TLS_MIRRORED, "ca.crt", &ca);
+    let hosts = format!("{hosts}\n[host.'http://{}']", mirror.host);
+    write_host_file(tenant.node, TLS_MIRRORED, "hosts.toml", &hosts);
+    let name = image.name.replace(&image.registry.host, TLS_MIRRORED);
+    let with = |account: Account| {
+        tenant.set_secret(account.user, TLS_MIRRORED, account);
+        tenant.pod(account.user, &image).naming(&name).secret(account.user).create()
+    };
+    with(BOB).assert_runs(&image);
+    let stranger = with(ALICE);
+    stranger.assert_never_runs();
+    stranger.await_audit(|line| line["reason"] == "denied");
+}
+
+fn enforce(node: &Node) {
+    let direct = json!({"verify": "direct"});
+    let config = node.folder.join("direct.yaml");
+    let settings = json!({"registries": {MIRRORED: direct, TLS_MIRRORED: direct}});
+    fs::write(&config, format!("{settings:#}")).unwrap();
+    let binary = env!("CARGO_BIN_EXE_pullproof");
+    node.harness(&["pullproof", binary, "--config", config.to_str().unwrap()]);
+}
+
+/// Answers HEAD for the tag `1` with the image's digest and size, and serves no byte.
+fn claiming(image: &Image) -> HttpRegistry {
+    let registry = HttpRegistry::plain();
+    registry.claim("1", download(image, "manifests", &image.digest));
+    registry
+}
+
+fn pods_naming(tenant: &Tenant, image: &Image, prefix: &str, names: &[String]) -> Vec<Pod> {
+    let pod = |(n, name): (_, &String)| tenant.pod(&format!("{prefix}-{n}"), image).naming(name);
+    names.iter().enumerate().map(|named| pod(named).create()).collect()
+}
+
+fn is_flagged(line: &Value) -> bool {
+    line["reason"] == "borrowed-digest"
+}
+
+fn write_host_file(node: &Node, host: &str, name: &str, content: &str) {
+    let folder = node.folder.join("certs.d").join(host);
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join(name), content).unwrap();
+}
+
+fn download(image: &Image, kind: &str, digest: &str) -> Vec<u8> {
+    let (host, path) = image.repository.split_once('/').unwrap();
+    let output = Command::new("curl")
+        .args(["-fsS", "--user", &format!("{}:{}", ALICE.user, ALICE.password)])
+        .args(["-H", "Accept: application/vnd.oci.image.manifest.v1+json"])
+        .arg(format!("http://{host}/v2/{path}/{kind}/{digest}"))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}

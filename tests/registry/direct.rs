@@ -1,0 +1,91 @@
+//! `verify: direct`, on a node where every pull succeeds because a mirror serves anyone.
+
+use std::time::Duration;
+
+use crate::http_registry::Reply;
+use crate::site::*;
+use crate::support::{Content, Credentials, Node, Pod, Pushed};
+
+struct Mirrored {
+    node: Node,
+    site: Site,
+    image: Pushed,
+    _settings: tempfile::TempDir,
+}
+
+impl Mirrored {
+    /// `settings` are more keys for this registry.
+    async fn start(settings: &str) -> Self {
+        let mut node = containerd_node();
+        let site = Site::new(&node);
+        let _settings = configure_mirror(&node, &site.http.host);
+        let host = &site.http.host;
+        node.daemon.config(&format!("registries: {{'{host}': {{verify: direct, {settings}}}}}"));
+        node.daemon.start().await;
+        site.http.require_token("alice", "secret");
+        Self { image: site.publish(&Content::new("app")), node, site, _settings }
+    }
+
+    async fn runs_with(&self, password: &str) -> bool {
+        let pod = Pod::new("pod", &self.image.name);
+        let pod = pod.credentials(&Credentials::new("alice", password));
+        self.node.kubelet.start_with_retries(&pod).await.is_ok()
+    }
+
+    /// Alice has a proof, and it has expired.
+    async fn start_with_expired_proof() -> Self {
+        let mirrored = Self::start("recheckPeriod: 1s").await;
+        assert!(mirrored.runs_with("secret").await);
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+        mirrored
+    }
+}
+
+#[tokio::test]
+async fn only_credentials_that_the_registry_accepts_count() {
+    let mirrored = Mirrored::start("").await;
+    for _before_and_after_the_owner in 0..2 {
+        assert_never_runs(&mirrored.node, &mirrored.image.name).await;
+        assert!(!mirrored.runs_with("wrong").await);
+        assert!(mirrored.runs_with("secret").await);
+    }
+}
+
+#[tokio::test]
+async fn known_credentials_cost_no_request() {
+    let mirrored = Mirrored::start("").await;
+    assert!(mirrored.runs_with("secret").await);
+    let asked = mirrored.site.http.requests().len();
+    assert!(mirrored.runs_with("secret").await);
+    assert_eq!(mirrored.site.http.requests().len(), asked);
+}
+
+#[tokio::test]
+async fn runtimes_own_credentials_open_nothing() {
+    let Mirrored { node, site, image, _settings } = Mirrored::start("").await;
+    site.pulls.make_private(&image);
+    node.runtime.own_credentials(&site.http.host, &site.pulls.user("node", "its own"));
+    assert_never_runs(&node, &image.name).await;
+    assert!(node.runtime.image(&image.name).is_some());
+}
+
+#[tokio::test]
+async fn outage_gives_grace_to_proven_credentials_only() {
+    let mirrored = Mirrored::start_with_expired_proof().await;
+    mirrored.site.http.script(|_| Some(Reply::status(503)));
+    assert!(mirrored.runs_with("secret").await);
+    mirrored.node.daemon.audit_line(|line| line["reason"] == "grace").await;
+    assert!(!mirrored.runs_with("wrong").await);
+    assert_never_runs(&mirrored.node, &mirrored.image.name).await;
+}
+
+#[tokio::test]
+async fn revoked_password_stops_working_and_gets_no_grace_later() {
+    let mut mirrored = Mirrored::start_with_expired_proof().await;
+    mirrored.site.http.require_token("alice", "rotated");
+    assert!(!mirrored.runs_with("secret").await);
+
+    mirrored.node.daemon.restart().await;
+    mirrored.site.http.script(|_| Some(Reply::status(503)));
+    assert!(!mirrored.runs_with("secret").await);
+}

@@ -1,0 +1,77 @@
+use std::fs;
+
+use prost::Message;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::http_registry::HttpRegistry;
+use crate::support::{Content, Flavour, Node, Pod, Pushed, Registry, StartError, cri};
+
+/// One registry host, as the runtime sees it and as pullproof does.
+pub struct Site {
+    pub pulls: Registry,
+    pub http: HttpRegistry,
+}
+
+impl Site {
+    pub fn new(node: &Node) -> Self {
+        let http = HttpRegistry::plain();
+        Self { pulls: node.runtime.registry(&http.host), http }
+    }
+
+    /// Anyone's pull of it succeeds.
+    pub fn publish(&self, content: &Content) -> Pushed {
+        self.http.put(content.config());
+        self.http.put(content.manifest());
+        self.http.put_as("v1", content.manifest());
+        self.open(self.pulls.push("own/app:v1", content))
+    }
+
+    /// Names the image's digest, and serves nothing.
+    pub fn claim(&self, content: &Content) -> Pushed {
+        self.http.claim("v1", content.manifest());
+        self.open(self.pulls.claim("own/app:v1", content))
+    }
+
+    fn open(&self, image: Pushed) -> Pushed {
+        self.pulls.make_public(&image);
+        image
+    }
+}
+
+/// Not yet started.
+pub fn containerd_node() -> Node {
+    Node::new(Flavour::Containerd, 34)
+}
+
+/// Starts the daemon, and has a pod pull and run a private image.
+pub async fn start_with_private_image(node: &mut Node) -> (Pushed, Pod) {
+    node.daemon.start().await;
+    let alice = node.registry.user("alice", "secret");
+    let image = node.registry.push("team/app:v1", &Content::new("app"));
+    let owner = Pod::new("owner", &image.name).credentials(&alice);
+    node.kubelet.start(&owner).await.unwrap();
+    (image, owner)
+}
+
+/// Has containerd report a mirror in this folder of its `config_path`, while the result lives.
+pub fn configure_mirror(node: &Node, folder: &str) -> TempDir {
+    let root = TempDir::new().unwrap();
+    fs::create_dir(root.path().join(folder)).unwrap();
+    fs::write(root.path().join(folder).join("hosts.toml"), "[host.'http://127.0.0.1:1']").unwrap();
+    let config = json!({"registry": {"configPath": root.path()}}).to_string();
+    let status = cri::StatusResponse { info: [("config".to_owned(), config)].into() };
+    node.runtime.handle(&cri::path("v1", "Status"), move |mut exchange| {
+        let status = status.encode_to_vec();
+        async move {
+            exchange.body().await.unwrap();
+            exchange.reply(Ok(&status)).unwrap();
+        }
+    });
+    root
+}
+
+pub async fn assert_never_runs(node: &Node, name: &str) {
+    let outcome = node.kubelet.start_with_retries(&Pod::new("thief", name).namespace("b")).await;
+    assert!(matches!(outcome, Err(StartError::Pull(_) | StartError::Create(_))), "{outcome:?}");
+}

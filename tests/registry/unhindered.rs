@@ -1,0 +1,106 @@
+//! Honest pods lose nothing to the possession check.
+
+use crate::http_registry::Reply;
+use crate::site::*;
+use crate::support::{Content, Flavour, Node, Pod, eventually};
+
+#[tokio::test]
+async fn image_copied_to_a_second_registry_runs_and_stays_private() {
+    for flavour in Flavour::ALL {
+        let mut node = Node::new(flavour, 34);
+        let (original, _) = start_with_private_image(&mut node).await;
+        let site = Site::new(&node);
+        let (copy, bob) = (site.publish(&original.content.repacked()), site.pulls.user("bob", "b"));
+        site.pulls.make_private(&copy);
+        site.http.require_token("bob", "b");
+
+        node.kubelet.start(&Pod::new("first", &copy.name).credentials(&bob)).await.unwrap();
+        let asked = site.http.requests().len();
+        node.kubelet.start(&Pod::new("second", &copy.name).credentials(&bob)).await.unwrap();
+        assert!(asked > 0 && site.http.requests().len() == asked);
+        assert_never_runs(&node, &copy.name).await;
+    }
+}
+
+#[tokio::test]
+async fn first_pull_of_an_image_asks_the_registry_nothing_more() {
+    let node = Node::start().await;
+    let site = Site::new(&node);
+    let image = site.publish(&Content::new("new"));
+    node.kubelet.start(&Pod::new("first", &image.name)).await.unwrap();
+    node.kubelet.start(&Pod::new("second", &image.name)).await.unwrap();
+    assert!(site.http.requests().is_empty());
+}
+
+#[tokio::test]
+async fn trusted_and_mirrored_hosts_are_not_asked_to_show_anything() {
+    let mut node = containerd_node();
+    let (trusted, mirrored) = (Site::new(&node), Site::new(&node));
+    node.daemon.config(&format!("trustedRegistries: ['{}']", trusted.http.host));
+    let _settings = configure_mirror(&node, &mirrored.http.host);
+    let (image, _) = start_with_private_image(&mut node).await;
+    for site in [trusted, mirrored] {
+        let (named, bob) = (site.claim(&image.content), site.pulls.user("bob", "b"));
+        node.kubelet.start(&Pod::new("pod", &named.name).credentials(&bob)).await.unwrap();
+        assert!(site.http.requests().is_empty());
+    }
+}
+
+/// A check that ends, however it ends, leaves a line with this reason.
+fn assert_no_check_has_ended(node: &Node) {
+    assert!(!node.daemon.audit().iter().any(|line| line["reason"] == "borrowed-digest"));
+}
+
+#[tokio::test]
+async fn pods_on_open_and_preloaded_images_do_not_wait_for_the_check() {
+    let mut node = containerd_node();
+    let (preloaded, public) = (Content::new("preloaded"), Content::new("public"));
+    node.runtime.side_load("registry.test/preloaded:v1", &preloaded);
+    node.daemon.start().await;
+    let image = node.registry.push("public:v1", &public);
+    node.registry.make_public(&image);
+    node.kubelet.start(&Pod::new("first", &image.name)).await.unwrap();
+
+    let sites = [Site::new(&node), Site::new(&node)];
+    for (site, content) in sites.iter().zip([preloaded, public]) {
+        site.http.script(|_| Some(Reply::Never));
+        node.kubelet.start(&Pod::new("pod", &site.claim(&content).name)).await.unwrap();
+    }
+    assert_no_check_has_ended(&node);
+}
+
+#[tokio::test]
+async fn claim_on_a_preloaded_image_does_not_outlast_its_exemption() {
+    let mut node = containerd_node();
+    let content = Content::new("preloaded");
+    node.runtime.side_load("registry.test/preloaded:v1", &content);
+    node.daemon.start().await;
+    let site = Site::new(&node);
+    let claimed = site.claim(&content);
+    node.kubelet.start(&Pod::new("early", &claimed.name)).await.unwrap();
+    node.daemon.audit_line(|line| line["reason"] == "borrowed-digest").await;
+
+    node.daemon.set("--policy", "AlwaysVerify").restart().await;
+    assert_never_runs(&node, &claimed.name).await;
+}
+
+#[tokio::test]
+async fn one_tenants_hanging_registry_delays_no_other_pod() {
+    let mut node = containerd_node();
+    let (image, owner) = start_with_private_image(&mut node).await;
+    let (slow, sound) = (Site::new(&node), Site::new(&node));
+    slow.http.script(|_| Some(Reply::Never));
+    let claimed = slow.claim(&image.content);
+    let mut thieves = tokio::task::JoinSet::new();
+    for _ in 0..20 {
+        let (kubelet, thief) = (node.kubelet.clone(), Pod::new("thief", &claimed.name));
+        thieves.spawn(async move { kubelet.start(&thief.namespace("slow")).await });
+    }
+    eventually(|| slow.http.requests().len() >= 4).await;
+
+    let second = Pod::new("second", &image.name).credentials(&owner.credentials[0]);
+    node.kubelet.start(&second).await.unwrap();
+    let copy = Pod::new("copy", &sound.publish(&image.content).name);
+    node.kubelet.start(&copy).await.unwrap();
+    assert_no_check_has_ended(&node);
+}
