@@ -9,6 +9,7 @@ mod guard;
 mod image_volumes;
 mod interrupted_pulls;
 mod node_credentials;
+mod operators;
 mod outages;
 mod registry_word;
 mod restarts;
