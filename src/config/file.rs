@@ -38,7 +38,7 @@ impl Config {
         Some(Self::parse(line.as_bytes()).ok()?.listen)
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, String> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         if bytes.len() as u64 > MAX_BYTES {
             return Err("the file is larger than 1 MiB; is it the right one?".into());
         }

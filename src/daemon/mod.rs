@@ -11,6 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+pub use systemd::ready;
+
 use crate::admin::{self, Node};
 use crate::audit::{AuditLog, AuditSettings};
 use crate::config::Config;
@@ -22,7 +24,7 @@ use crate::runtime::{self, Channel, Runtime};
 use crate::{kubelet, metrics};
 
 /// How long calls in flight may take to finish at a stop.
-const DRAIN: Duration = Duration::from_secs(10);
+pub const DRAIN: Duration = Duration::from_secs(10);
 
 /// Serves until SIGTERM or SIGINT. `load` gives the configuration, at the start and on SIGHUP.
 pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
@@ -51,7 +53,7 @@ pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()
     }
     warn_of_surprises(&config);
     tracing::info!("listening on {} in {} mode", config.listen, guard.mode());
-    systemd::ready();
+    ready();
 
     let mut serving = Box::pin(relay::serve(listener, upstream, guard.clone(), stop, DRAIN));
     loop {

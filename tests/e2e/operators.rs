@@ -29,7 +29,7 @@ fn the_pods_that_the_report_names_are_the_ones_that_enforcing_refuses() {
         node.start_guarded(&["--mode", "audit"]);
         let shop = node.tenant("shop");
         let (private, _) = shop.owner_pulls(Registry::private());
-        let public = shop.push(&Registry::public(), "1");
+        let public = shop.push(&Registry::public(), "public");
         let image_of = |is_private| if is_private { &private } else { &public };
         let start_all = |tenant: &Tenant| WORKLOADS.map(|it| start(tenant, it, image_of(it.3)));
 
