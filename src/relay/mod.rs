@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use call::{Call, Reply};
 pub use framing::FramingError;
-pub use listener::{ListenError, Listener};
+pub use listener::Listener;
 pub use server::serve;
 pub use upstream::Upstream;
 

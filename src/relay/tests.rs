@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
+use super::listener::ListenError;
 use super::*;
 
 /// Does what the call's path says.
