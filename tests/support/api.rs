@@ -176,9 +176,12 @@ fn acceptor(authority: &CertifiedIssuer<'static, KeyPair>) -> TlsAcceptor {
     let chain = vec![params.signed_by(&key, authority).unwrap().der().clone()];
     let mut roots = rustls::RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
-    let clients = WebPkiClientVerifier::builder(roots.into()).allow_unauthenticated().build();
-    let config = rustls::ServerConfig::builder()
-        .with_client_cert_verifier(clients.unwrap())
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
         .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into());
     Arc::new(config.unwrap()).into()
 }

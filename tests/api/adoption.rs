@@ -1,0 +1,114 @@
+//! The first start on a node where pods already run.
+
+use crate::api::Fault;
+use crate::site::Site;
+use crate::support::{Content, Flavour, Pod, PullPolicy, pause, soon};
+
+/// Alice's pod runs the private image, and the daemon has never run.
+async fn running_node() -> (Site, Pod) {
+    let site = Site::new(Flavour::Containerd, 34);
+    let resident = site.pod("resident", &[&site.alice]);
+    site.stock_kubelet().start(&resident).await.unwrap();
+    (site, resident)
+}
+
+/// Adoption may finish in the background, so new pods ask until one is kept from the image.
+async fn until_restricted(site: &Site) {
+    soon(async {
+        for number in 0.. {
+            let pod = site.pod(&format!("asker-{number}"), &[]);
+            site.kubelet.run_sandbox(&pod).await.unwrap();
+            if site.kubelet.image_status(&pod).await.unwrap().is_none() {
+                return;
+            }
+            site.kubelet.remove(&pod).await;
+            for _ in 0..20 {
+                pause().await;
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_running_private_image_stays_with_its_pod_and_is_closed_to_others() {
+    let (mut site, resident) = running_node().await;
+    site.registry.down();
+    site.daemon.start().await;
+    site.never_runs(&site.pod("thief", &[])).await;
+    assert_eq!(site.kubelet.start(&resident).await.unwrap().user, "1234");
+    assert_eq!(site.registry.logins("alice"), 1);
+}
+
+#[tokio::test]
+async fn an_adopted_secret_is_good_for_grace() {
+    let (mut site, _) = running_node().await;
+    site.registry.down();
+    site.daemon.start().await;
+    until_restricted(&site).await;
+    let replica = site.pod("replica", &[&site.alice]);
+    site.kubelet.start(&replica).await.unwrap();
+    site.audited(&replica, "grace").await;
+    site.never_runs(&site.pod("other", &[&site.bob])).await;
+}
+
+#[tokio::test]
+async fn an_adopted_secret_is_checked_before_a_new_pod_rests_on_it() {
+    let (mut site, resident) = running_node().await;
+    site.registry.revoke(&site.alice);
+    site.daemon.start().await;
+    until_restricted(&site).await;
+    site.never_runs(&site.pod("replica", &[&site.alice])).await;
+    site.kubelet.start(&resident).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_image_that_some_pod_runs_without_a_secret_stays_preloaded() {
+    let (mut site, _) = running_node().await;
+    let shared = site.registry.push("shared:v1", &Content::new("shared"));
+    let pod = |name| Pod::new(name, &shared.name);
+    site.stock_kubelet().start(&site.apply(pod("with").credentials(&site.alice))).await.unwrap();
+    site.stock_kubelet().start(&site.apply(pod("without"))).await.unwrap();
+    site.daemon.start().await;
+    until_restricted(&site).await;
+    let newcomer = site.apply(pod("newcomer").policy(PullPolicy::Never));
+    site.kubelet.start(&newcomer).await.unwrap();
+    site.audited(&newcomer, "preloaded").await;
+}
+
+#[tokio::test]
+async fn adoption_waits_for_the_api_server_across_a_restart() {
+    let (mut site, resident) = running_node().await;
+    site.api.fail("/", Fault::Status(503));
+    site.registry.down();
+    site.daemon.start().await;
+    site.kubelet.start(&resident).await.unwrap();
+    site.daemon.stop().await;
+
+    site.api.recover();
+    site.daemon.start().await;
+    until_restricted(&site).await;
+    site.never_runs(&site.pod("thief", &[])).await;
+    site.kubelet.start(&resident).await.unwrap();
+}
+
+#[tokio::test]
+async fn adoption_ends_when_the_api_server_comes_back() {
+    let (mut site, resident) = running_node().await;
+    site.api.fail("/", Fault::Hang);
+    site.daemon.start().await;
+    site.kubelet.start(&resident).await.unwrap();
+    site.api.recover();
+    until_restricted(&site).await;
+    site.never_runs(&site.pod("thief", &[])).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_went_around_us_later_is_not_adopted() {
+    let mut site = Site::warm("").await;
+    site.daemon.stop().await;
+    let thief = site.pod("thief", &[]);
+    site.stock_kubelet().start(&thief).await.unwrap();
+    site.daemon.start().await;
+    site.never_runs(&thief).await;
+}

@@ -1,0 +1,13 @@
+//! The daemon with an API server: what it decides from a pod's own secrets, and what it does when
+//! the API server cannot help.
+
+mod adoption;
+#[path = "../support/api.rs"]
+mod api;
+mod fallback;
+mod fast_path;
+mod learning;
+mod rechecks;
+mod site;
+#[path = "../support/mod.rs"]
+mod support;
