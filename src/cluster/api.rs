@@ -17,7 +17,10 @@ use super::weak_map::WeakMap;
 use super::{ApiError, ApiState};
 use crate::text::{clipped, printable};
 
+/// For the server to answer one request.
 pub const DEADLINE: Duration = Duration::from_secs(2);
+/// For a caller, who in a rollout first waits behind other requests. An outage cuts that short.
+pub const PATIENCE: Duration = Duration::from_secs(4);
 /// How long an answer, or a failure, stands in for asking again.
 pub const REUSE: Duration = Duration::from_secs(2);
 /// Counted for each namespace, so that none waits behind another.
@@ -67,15 +70,13 @@ impl Api {
     }
 
     async fn request(&self, namespace: &str, path: &str) -> Result<Response, ApiError> {
+        let turns = self.turns.get_or(namespace.into(), || Semaphore::new(CONCURRENT_REQUESTS));
+        let _turn = timeout(PATIENCE, turns.acquire()).await.map_err(|_| too_slow())?;
         if let ApiState::Down(reason) = self.state() {
             return Err(ApiError::Unavailable(reason));
         }
         let started = Instant::now();
-        let turns = self.turns.get_or(namespace.into(), || Semaphore::new(CONCURRENT_REQUESTS));
-        let exchange = async {
-            let _turn = turns.acquire().await;
-            connection::get(&self.health.client().await, path).await
-        };
+        let exchange = async { connection::get(&self.health.client().await, path).await };
         let outage = async {
             // Asking halfway gives the watchdog time to vouch for the server before the deadline.
             if let Ok(reason) = timeout(DEADLINE / 2, self.health.until_down()).await {

@@ -15,11 +15,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use api::{Api, DEADLINE};
+use api::{Api, PATIENCE};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use pod::PodSlot;
-pub use pod::{ImageUse, PodSpec, PullPolicy};
+pub use pod::{PodSpec, PullPolicy};
 use secret::{Content, Secrets};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -105,7 +105,7 @@ impl Cluster {
         // A task of its own, so that a caller who gives up does not end a read that others share.
         let read =
             tokio::spawn(async move { slot.read(&identity, &session.api, &session.secrets).await });
-        match timeout(DEADLINE * 2, read).await {
+        match timeout(PATIENCE, read).await {
             Ok(Ok(answer)) => answer,
             _ => Err(api::too_slow()),
         }
@@ -115,7 +115,7 @@ impl Cluster {
         let Some(session) = self.session() else {
             return PullSecrets { keyrings: Vec::new(), unreadable: pod.pull_secrets.clone() };
         };
-        let deadline = Instant::now() + DEADLINE;
+        let deadline = Instant::now() + PATIENCE;
         let (names, beyond_limit) = pod.secrets_by_limit();
         let contents = join_all(names.iter().map(|name| {
             let slot = session.secrets.slot(&pod.namespace, name);

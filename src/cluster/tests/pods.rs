@@ -1,7 +1,7 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::cluster::{ImageUse, PullPolicy};
+use crate::cluster::pod::{ImageUse, PullPolicy};
 
 #[tokio::test]
 async fn every_image_of_a_pod_is_listed_with_its_policy() {
