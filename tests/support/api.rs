@@ -1,4 +1,4 @@
-//! A scriptable API server on loopback, with TLS. It runs on a thread of its own.
+//! A scriptable API server on loopback, with or without TLS. It runs on a thread of its own.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 use std::collections::HashMap;
@@ -17,11 +17,13 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::WebPkiClientVerifier;
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{oneshot, watch};
 use tokio_rustls::TlsAcceptor;
 
 /// What the server accepts until told otherwise.
 pub const TOKEN: &str = "node-token";
+const TLS_HANDSHAKE: u8 = 22;
 
 pub struct ApiServer {
     address: SocketAddr,
@@ -70,13 +72,19 @@ impl ApiServer {
         Self { address, authority, script, _stop: stop }
     }
 
+    /// Without TLS: on a busy machine, a debug build's handshakes outlast the client's deadline.
     pub fn write_kubeconfig(&self, path: &Path) {
-        self.write_kubeconfig_as(path, json!({ "token": TOKEN }));
+        self.write(path, "http", json!({ "token": TOKEN }));
     }
 
+    /// With TLS.
     pub fn write_kubeconfig_as(&self, path: &Path, user: Value) {
+        self.write(path, "https", user);
+    }
+
+    fn write(&self, path: &Path, scheme: &str, user: Value) {
         let cluster = json!({
-            "server": format!("https://{}", self.address),
+            "server": format!("{scheme}://{}", self.address),
             "certificate-authority-data": STANDARD.encode(self.authority.pem()),
         });
         let kubeconfig = json!({
@@ -176,6 +184,7 @@ fn acceptor(authority: &CertifiedIssuer<'static, KeyPair>) -> TlsAcceptor {
     let chain = vec![params.signed_by(&key, authority).unwrap().der().clone()];
     let mut roots = rustls::RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
+    #[expect(deprecated, reason = "ring is the only provider that we build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
     let config = rustls::ServerConfig::builder_with_provider(provider)
@@ -192,12 +201,25 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, script: watch::Send
         let (acceptor, script) = (acceptor.clone(), script.clone());
         tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
+            let mut first = [0];
+            stream.peek(&mut first).await.ok()?;
+            if first != [TLS_HANDSHAKE] {
+                return converse(stream, None, script).await;
+            }
             let stream = acceptor.accept(stream).await.ok()?;
             let certificate = stream.get_ref().1.peer_certificates().map(|chain| chain[0].to_vec());
-            let service = service_fn(|request| answer(request, certificate.clone(), &script));
-            http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+            converse(stream, certificate, script).await
         });
     }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    certificate: Option<Vec<u8>>,
+    script: watch::Sender<Script>,
+) -> Option<()> {
+    let service = service_fn(|request| answer(request, certificate.clone(), &script));
+    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
 async fn answer<B>(
