@@ -41,7 +41,7 @@ pub enum Fault {
 
 #[derive(Default)]
 struct Script {
-    objects: HashMap<String, Value>,
+    objects: HashMap<String, String>,
     /// By the start of the paths they apply to.
     faults: HashMap<String, Fault>,
     /// A bearer token, or a client certificate as DER.
@@ -120,7 +120,7 @@ impl ApiServer {
             script.version += 1;
             let metadata = object["metadata"].as_object_mut().unwrap();
             metadata.entry("resourceVersion").or_insert(script.version.to_string().into());
-            script.objects.insert(path, object);
+            script.objects.insert(path, object.to_string());
         });
     }
 
@@ -234,12 +234,13 @@ async fn answer<B>(
     let (status, body) = script.borrow().answer(path, certificate.as_deref().or(token));
     script.send_modify(|script| script.requests.push(path.to_owned()));
     script.subscribe().wait_for(|script| script.fault(path) != Some(Fault::Hang)).await.unwrap();
-    Ok(Response::builder().status(status).body(body.to_string()).unwrap())
+    Ok(Response::builder().status(status).body(body).unwrap())
 }
 
 impl Script {
-    fn answer(&self, path: &str, identity: Option<&[u8]>) -> (u16, Value) {
-        let failure = |code, message| (code, json!({ "kind": "Status", "message": message }));
+    fn answer(&self, path: &str, identity: Option<&[u8]>) -> (u16, String) {
+        let failure =
+            |code, message| (code, json!({ "kind": "Status", "message": message }).to_string());
         match (self.fault(path), self.objects.get(path)) {
             _ if identity != Some(&self.accepted) => failure(401, "Unauthorized"),
             (Some(Fault::Status(code)), _) => failure(code, "scripted failure"),
