@@ -78,6 +78,12 @@ impl Fixture {
         format!("{:?}", self.cluster.state())
     }
 
+    /// Skipping time fails a probe that is under way. This waits for the next one.
+    async fn settle(&self) {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        self.until_up().await;
+    }
+
     async fn until_up(&self) {
         until(|| self.cluster.state() == ApiState::Up).await;
     }

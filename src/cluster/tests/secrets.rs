@@ -101,11 +101,13 @@ async fn the_last_value_serves_through_an_error_but_not_a_refusal() {
     ] {
         fixture.api.fail(SECRET, fault);
         skip(PAST_LIFETIME).await;
+        fixture.settle().await;
         assert_eq!(fixture.passwords(&pod).await, [expected]);
     }
     assert_eq!(fixture.api.count(SECRET), 4);
     fixture.api.recover();
     skip(PAST_REUSE).await;
+    fixture.settle().await;
     assert_eq!(fixture.passwords(&pod).await, ["one"]);
 }
 
