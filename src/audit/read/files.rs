@@ -1,6 +1,7 @@
 //! A log and the files that it was rotated into, by us or by logrotate.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
@@ -16,6 +17,9 @@ const LISTING_ATTEMPTS: usize = 100;
 pub struct LogFile {
     pub path: PathBuf,
     pub file: File,
+    /// Names the file by its first line, which holds a unique ID. Unlike a path or an inode, that
+    /// follows the content through a rename and a copy. `None` if there was no whole line.
+    pub fingerprint: Option<u64>,
 }
 
 impl LogFile {
@@ -25,17 +29,22 @@ impl LogFile {
         for _ in 0..LISTING_ATTEMPTS {
             files.clear();
             for path in readable(log)? {
-                match File::open(&path) {
-                    Ok(file) => files.push(Self { path, file }),
+                match File::open(&path).and_then(|file| Ok((fingerprint(&file)?, file))) {
+                    Ok((fingerprint, file)) => files.push(Self { path, file, fingerprint }),
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                     Err(error) => return Err(cannot("read", &path, error)),
                 }
             }
             let is_same_list = readable(log)?.iter().eq(files.iter().map(|file| &file.path));
-            if is_same_list && files.iter().all(Self::still_has_its_name) {
+            if is_same_list && files.iter().all(|f| f.has_its_name() && f.has_its_content()) {
                 break;
             }
         }
+        // Leaves out logrotate's copy of a file that it has yet to truncate.
+        let mut seen = HashSet::new();
+        files.reverse();
+        files.retain(|file| file.fingerprint.is_none_or(|print| seen.insert(print)));
+        files.reverse();
         Ok(files)
     }
 
@@ -43,25 +52,27 @@ impl LogFile {
         Ok(self.file.metadata()?.len())
     }
 
-    /// Names the file by its first line, which holds a unique ID. Unlike a path or an inode, that
-    /// follows the content through a rename and a copy. `None` until there is a whole line.
-    pub fn fingerprint(&self) -> io::Result<Option<u64>> {
-        let mut start = [0; FINGERPRINT_BYTES];
-        let length = self.file.read_at(&mut start, 0).map_err(|e| cannot("read", &self.path, e))?;
-        let blank = length - start[..length].trim_ascii_start().len();
-        let line_end = start[blank..length].iter().position(|byte| *byte == b'\n');
-        let end = line_end.map(|end| blank + end).or((length == start.len()).then_some(length));
-        Ok(end.map(|end| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write(&start[..end]);
-            hasher.finish()
-        }))
+    pub fn has_its_content(&self) -> bool {
+        fingerprint(&self.file).is_ok_and(|now| now == self.fingerprint)
     }
 
-    fn still_has_its_name(&self) -> bool {
+    fn has_its_name(&self) -> bool {
         let inode = |metadata: io::Result<fs::Metadata>| metadata.map(|m| m.ino()).ok();
         inode(self.file.metadata()) == inode(fs::metadata(&self.path))
     }
+}
+
+fn fingerprint(file: &File) -> io::Result<Option<u64>> {
+    let mut start = [0; FINGERPRINT_BYTES];
+    let length = file.read_at(&mut start, 0)?;
+    let blank = length - start[..length].trim_ascii_start().len();
+    let line_end = start[blank..length].iter().position(|byte| *byte == b'\n');
+    let end = line_end.map(|end| blank + end).or((length == start.len()).then_some(length));
+    Ok(end.map(|end| {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&start[..end]);
+        hasher.finish()
+    }))
 }
 
 /// The regular files among `log`, `log.1` and `log-20260101` and their compressed forms, oldest

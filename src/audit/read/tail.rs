@@ -45,7 +45,8 @@ impl Tail {
     /// The next lines that pass the filter. None means that there are no more for now.
     pub fn read(&mut self) -> io::Result<Vec<Item>> {
         let mut items = self.read_open_files()?;
-        if items.is_empty() && self.will_follow {
+        let was_truncated = || !self.files.iter().all(LogFile::has_its_content);
+        if items.is_empty() && (self.will_follow || was_truncated()) {
             let files = LogFile::open_family(&self.log)?;
             // A file that is not in the new list may have got its last lines just now.
             items = self.read_open_files()?;
@@ -58,17 +59,10 @@ impl Tail {
     }
 
     fn starting_offsets(&self, limit: usize) -> io::Result<HashMap<Option<u64>, u64>> {
-        let mut ends = Vec::new();
-        for file in self.files.iter().rev() {
-            ends.push((file, file.fingerprint()?, file.length()?));
-        }
         let mut offsets = HashMap::new();
         let (mut found, mut old_in_a_row) = (0, 0);
-        for (index, (file, fingerprint, end)) in ends.into_iter().enumerate() {
-            // logrotate's copy of a file that it has yet to truncate.
-            if offsets.contains_key(&fingerprint) {
-                continue;
-            }
+        for (index, file) in self.files.iter().rev().enumerate() {
+            let end = file.length()?;
             let mut start = end;
             let mut backward = Backward::new(&file.file, end);
             while let Some((offset, text)) = backward.previous()? {
@@ -90,15 +84,15 @@ impl Tail {
                     None => {}
                 }
             }
-            offsets.insert(fingerprint, start);
+            offsets.insert(file.fingerprint, start);
         }
         Ok(offsets)
     }
 
     fn read_open_files(&mut self) -> io::Result<Vec<Item>> {
-        let newest = self.files.last().map(LogFile::fingerprint).transpose()?.flatten();
+        let newest = self.files.last().and_then(|file| file.fingerprint);
         for file in &self.files {
-            let fingerprint = file.fingerprint()?;
+            let fingerprint = file.fingerprint;
             if fingerprint.is_none() && self.will_follow {
                 continue;
             }
@@ -106,7 +100,7 @@ impl Tail {
             let offset = self.offsets.get(&fingerprint).copied().unwrap_or(0);
             let (items, offset) = self.read_file(file, offset, may_grow)?;
             // If it was truncated meanwhile, the offset belongs to the copy, and so do the lines.
-            if file.fingerprint()? != fingerprint {
+            if !file.has_its_content() {
                 break;
             }
             self.offsets.insert(fingerprint, offset);
