@@ -1,0 +1,114 @@
+# Each test has a node that is in trouble, and one that comes close.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a kubelet that stopped calling, or never called, is bypassing
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_kubelet_silence_seconds{instance="never"}', values: 0+60x20}
+      - {series: 'pullproof_kubelet_silence_seconds{instance="stopped"}', values: 1x10 60+60x9}
+      - {series: 'pullproof_kubelet_silence_seconds{instance="restarted"}', values: 1 1 60 120 180 1x15}
+    promql_expr_test:
+      - expr: &firing count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{alertname="PullproofBypassed", instance="never"}', value: 1}
+      - expr: *firing
+        eval_time: 18m
+        exp_samples:
+          - {labels: '{alertname="PullproofBypassed", instance="never"}', value: 1}
+          - {labels: '{alertname="PullproofBypassed", instance="stopped"}', value: 1}
+
+  - name: the daemon or the runtime is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pullproof", instance="a"}', values: 0x10}
+      - {series: 'up{job="other", instance="b"}', values: 0x10}
+      - {series: 'pullproof_runtime_up{instance="c"}', values: 0x10}
+      - {series: 'pullproof_runtime_up{instance="d"}', values: 1x5 0 1x4}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="PullproofDown", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofRuntimeDown", instance="c"}', value: 1}
+
+  - name: trouble that lasts is reported, and trouble that passes is not
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_mode_overridden{instance="a"}', values: 1x70}
+      - {series: 'pullproof_mode_overridden{instance="b"}', values: 1x3 0x66}
+      - {series: 'pullproof_config_current{instance="a"}', values: 0x70}
+      - {series: 'pullproof_config_current{instance="b"}', values: 0x3 1x66}
+      - {series: 'pullproof_ledger_saving{instance="a"}', values: 0x70}
+      - {series: 'pullproof_ledger_saving{instance="b"}', values: 0x3 1x66}
+      - {series: 'pullproof_api_up{instance="a"}', values: 0x70}
+      - {series: 'pullproof_api_up{instance="b"}', values: 0x3 1x66}
+      - {series: 'pullproof_grants_in_grace{instance="a"}', values: 2x70}
+      - {series: 'pullproof_grants_in_grace{instance="b"}', values: 2x3 0x66}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="PullproofModeOverridden", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofConfigRefused", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofLedgerNotSaving", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofApiServerDown", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofGraceInUse", instance="a"}', value: 1}
+
+  - name: dropped lines are reported while they are recent
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_audit_dropped_lines_total{instance="a"}', values: 0x4 9x30}
+      - {series: 'pullproof_audit_dropped_lines_total{instance="b"}', values: 9x35}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="PullproofAuditLinesDropped", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: []
+
+  - name: the very first borrowed digest is reported, and so is a later one
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_decisions_total{instance="a", reason="borrowed-digest"}', values: _x5 1x34 2x10}
+      - {series: 'pullproof_decisions_total{instance="b", reason="denied"}', values: 1+1x50}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="PullproofBorrowedDigest", instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="PullproofBorrowedDigest", instance="a"}', value: 1}
+
+  - name: slow relaying is reported, and waiting for a check is not
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_call_added_seconds_bucket{instance="a", kind="relayed", le="0.025"}', values: 0+50x30}
+      - {series: 'pullproof_call_added_seconds_bucket{instance="a", kind="relayed", le="0.1"}', values: 0+100x30}
+      - {series: 'pullproof_call_added_seconds_bucket{instance="a", kind="relayed", le="+Inf"}', values: 0+100x30}
+      - {series: 'pullproof_call_added_seconds_bucket{instance="b", kind="create", le="0.025"}', values: 0+50x30}
+      - {series: 'pullproof_call_added_seconds_bucket{instance="b", kind="create", le="0.1"}', values: 0+100x30}
+      - {series: 'pullproof_call_added_seconds_bucket{instance="b", kind="create", le="+Inf"}', values: 0+100x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="PullproofSlowRelay", instance="a"}', value: 1}

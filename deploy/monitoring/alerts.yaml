@@ -1,0 +1,100 @@
+# Prometheus alert rules. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+groups:
+  - name: pullproof
+    rules:
+      - alert: PullproofBypassed
+        # A kubelet calls its runtime every second. The silence counts from the daemon's start if
+        # there has been no call at all.
+        expr: pullproof_kubelet_silence_seconds > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The kubelet on {{ $labels.instance }} is bypassing pullproof, or is down.
+          description: Run `pullproof status` there, and check the kubelet's runtime endpoint.
+
+      - alert: PullproofDown
+        expr: up{job=~".*pullproof.*"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} does not answer.
+          description: Run `systemctl status pullproof` there.
+
+      - alert: PullproofRuntimeDown
+        expr: pullproof_runtime_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} cannot reach the container runtime.
+          description: No pod can start there. Check containerd or CRI-O.
+
+      - alert: PullproofModeOverridden
+        expr: pullproof_mode_overridden == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The mode on {{ $labels.instance }} has been overridden for an hour.
+          description: Run `pullproof mode reset` there when the emergency is over.
+
+      - alert: PullproofConfigRefused
+        expr: pullproof_config_current == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} refused its new configuration.
+          description: Run `pullproof config check` there, before the daemon restarts.
+
+      - alert: PullproofLedgerNotSaving
+        expr: pullproof_ledger_saving == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} cannot save its ledger.
+          description: Free the state folder's disk. A restart would lose the newest proofs.
+
+      - alert: PullproofAuditLinesDropped
+        expr: increase(pullproof_audit_dropped_lines_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} is dropping audit lines.
+          description: The log's disk is full or read-only, or its reader is stuck.
+
+      - alert: PullproofApiServerDown
+        expr: pullproof_api_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} cannot reach the API server.
+          description: Pods start more slowly, and those that may never pull cannot get a proof.
+
+      - alert: PullproofGraceInUse
+        expr: pullproof_grants_in_grace > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Pods on {{ $labels.instance }} were admitted without a recheck.
+          description: A registry was unreachable. Look for the reason `grace` in the audit log.
+
+      - alert: PullproofBorrowedDigest
+        # increase() misses the first event, which makes the series.
+        expr: |
+          sum without (event, outcome, reason) (
+            increase(pullproof_decisions_total{reason="borrowed-digest"}[15m]) > 0
+            or
+            pullproof_decisions_total{reason="borrowed-digest"}
+              unless last_over_time(pullproof_decisions_total[1h] offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: A registry claimed a cached image on {{ $labels.instance }} and could not serve it.
+          description: This may be an attempt at theft. Look for `borrowed-digest` in the audit log.
+
+      - alert: PullproofSlowRelay
+        expr: |
+          histogram_quantile(0.99, rate(pullproof_call_added_seconds_bucket{kind="relayed"}[10m]))
+            > 0.025
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: pullproof on {{ $labels.instance }} is slowing the kubelet's calls.
+          description: Check whether the daemon is short of CPU.
