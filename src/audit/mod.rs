@@ -8,8 +8,8 @@ mod report;
 mod write;
 
 pub use escape::printable_json;
-pub use event::{Event, EventImage, EventKind, EventPod, Outcome};
-pub use read::{Filter, ImageFilter, Item, Line, Since, Tail, recent};
+pub use event::{Event, EventImage, EventKind, Outcome};
+pub use read::{Backlog, Filter, ImageFilter, Item, Line, Since, Tail, recent};
 pub use report::{Coverage, Finding, Report};
 pub use write::{AuditLog, AuditSettings, Destination};
 

@@ -9,11 +9,13 @@ use anyhow::bail;
 
 use super::output::{Columns, OutputArgs, cells, note};
 use crate::audit::{
-    Destination, Filter, ImageFilter, Item, Line, Outcome, Since, Tail, printable_json,
+    Backlog, Destination, Filter, ImageFilter, Item, Line, Outcome, Since, Tail, printable_json,
 };
 use crate::policy::NamespacePattern;
 
 const DEFAULT_LINES: usize = 10;
+/// How far back `--follow` looks for them, so that it starts at once whatever the filters.
+const FOLLOW_BACKLOG_BYTES: usize = 8 << 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const HEADER: [&str; 7] = ["TIME", "EVENT", "OUTCOME", "REASON", "POD", "IMAGE", "DETAIL"];
 
@@ -94,15 +96,14 @@ impl TailArgs {
                 "{log:?} is not a regular file; give --audit-log the file that the daemon writes"
             );
         }
-        let default = if self.scope.since.is_some() { usize::MAX } else { DEFAULT_LINES };
-        let limit = self.lines.unwrap_or(default);
+        let backlog = self.backlog();
         let filter = Filter {
             pod: self.pod,
             image: self.image,
             outcomes: self.outcome,
             ..self.scope.filter()
         };
-        let mut tail = Tail::open(log, filter, limit, self.follow)?;
+        let mut tail = Tail::open(log, filter, backlog, self.follow)?;
         match (tail.has_files(), self.follow) {
             (true, _) => {}
             (false, true) => note(format_args!("waiting for {log:?} to appear")),
@@ -111,7 +112,7 @@ impl TailArgs {
         let mut printer = Printer {
             columns: (!self.output.is_json()).then(Columns::new),
             printed: 0,
-            limit: if self.follow { usize::MAX } else { limit },
+            limit: if self.follow { usize::MAX } else { backlog.lines },
         };
         loop {
             match tail.read()? {
@@ -120,10 +121,20 @@ impl TailArgs {
                 _ => break,
             }
         }
-        if printer.printed == 0 && limit > 0 && !self.output.is_json() {
+        if printer.printed == 0 && backlog.lines > 0 && !self.output.is_json() {
             note("no lines match");
         }
         Ok(())
+    }
+
+    fn backlog(&self) -> Backlog {
+        let (lines, bytes) = match (self.lines, self.scope.since) {
+            (Some(lines), _) => (lines, usize::MAX),
+            (None, Some(_)) => (usize::MAX, usize::MAX),
+            (None, None) if self.follow => (DEFAULT_LINES, FOLLOW_BACKLOG_BYTES),
+            (None, None) => (DEFAULT_LINES, usize::MAX),
+        };
+        Backlog { lines, bytes }
     }
 }
 

@@ -37,11 +37,11 @@ impl<'a> Backward<'a> {
     }
 
     fn read_more(&mut self) -> io::Result<()> {
-        let length = self.start.min(CHUNK_BYTES);
+        let length = self.start.min(CHUNK_BYTES.max(self.buffer.len() as u64));
         self.start -= length;
         let mut chunk = vec![0; length as usize];
         match self.file.read_exact_at(&mut chunk, self.start) {
-            Ok(()) => drop(self.buffer.splice(..0, chunk)),
+            Ok(()) => self.buffer = [&chunk[..], &self.buffer].concat(),
             // It was truncated under us, so there is nothing further back.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 (self.start, self.buffer) = (0, Vec::new());

@@ -32,8 +32,34 @@ impl Filter {
                 || line.known_outcome().is_some_and(|outcome| self.outcomes.contains(&outcome)))
     }
 
+    /// A quick look at a line's bytes, to spare parsing most of a log in which little matches.
+    pub(super) fn sieve(&self) -> Sieve {
+        let pod = self.pod.as_deref().and_then(|pod| pod.rsplit('/').next()).map(str::to_owned);
+        let namespace = self.namespace.as_ref().map(ToString::to_string);
+        let image = self.image.as_ref().map(ImageFilter::word);
+        let outcomes = self.outcomes.iter().map(ToString::to_string).collect();
+        let mut choices = Vec::from([pod, namespace, image].map(Vec::from_iter));
+        choices.push(outcomes);
+        // Other characters may be a glob's, or be escaped in the line.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        choices.retain(|words| !words.is_empty() && words.concat().chars().all(is_plain));
+        Sieve(choices)
+    }
+
     pub fn is_too_old(&self, line: &Line) -> bool {
         self.since.is_some_and(|since| line.time < since.0)
+    }
+}
+
+/// Lists of words. A line that a filter accepts holds one word of each list.
+pub(super) struct Sieve(Vec<Vec<String>>);
+
+impl Sieve {
+    /// Never true of a line that looks torn, which is to be reported.
+    pub fn rules_out(&self, line: &[u8]) -> bool {
+        let lacks = |text: &str, words: &[String]| !words.iter().any(|word| text.contains(word));
+        line.ends_with(b"}\n")
+            && str::from_utf8(line).is_ok_and(|text| self.0.iter().any(|words| lacks(text, words)))
     }
 }
 
@@ -71,6 +97,16 @@ pub enum ImageFilter {
 }
 
 impl ImageFilter {
+    /// A part that every spelling of the image has.
+    fn word(&self) -> String {
+        let last = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        match self {
+            Self::Id(digits) => digits.clone(),
+            Self::Repository(pattern) => last(&pattern.to_string()),
+            Self::Name(name) => last(name.repository.path()),
+        }
+    }
+
     fn matches(&self, image: &LineImage) -> bool {
         let name = || image.name.parse::<Reference>().ok();
         match self {

@@ -14,7 +14,7 @@ pub use files::{family, is_compressed};
 pub use filter::{Filter, ImageFilter, Since};
 pub use forward::Forward;
 pub use line::Line;
-pub use tail::{Item, Tail};
+pub use tail::{Backlog, Item, Tail};
 
 use backward::Backward;
 use files::LogFile;

@@ -8,6 +8,7 @@ use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::files::LogFile;
+use super::filter::Sieve;
 use super::{Backward, Filter, Forward, Line};
 
 /// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
@@ -17,10 +18,18 @@ const BATCH_LINES: usize = 1000;
 pub struct Tail {
     log: PathBuf,
     filter: Filter,
+    sieve: Sieve,
     /// Held open, so that one that is removed or compressed can still be read to its end.
     files: Vec<LogFile>,
     offsets: HashMap<Option<u64>, u64>,
     will_follow: bool,
+}
+
+/// How far back to start: at so many matching lines, as long as they are within so many bytes.
+#[derive(Clone, Copy)]
+pub struct Backlog {
+    pub lines: usize,
+    pub bytes: usize,
 }
 
 pub enum Item {
@@ -29,12 +38,16 @@ pub enum Item {
 }
 
 impl Tail {
-    /// Starts before the last `limit` lines that pass the filter.
-    pub fn open(log: &Path, filter: Filter, limit: usize, will_follow: bool) -> io::Result<Self> {
-        let files = LogFile::open_family(log)?;
+    pub fn open(
+        log: &Path,
+        filter: Filter,
+        backlog: Backlog,
+        will_follow: bool,
+    ) -> io::Result<Self> {
+        let (files, sieve) = (LogFile::open_family(log)?, filter.sieve());
         let mut tail =
-            Self { log: log.into(), filter, files, offsets: HashMap::new(), will_follow };
-        tail.offsets = tail.starting_offsets(limit)?;
+            Self { log: log.into(), filter, sieve, files, offsets: HashMap::new(), will_follow };
+        tail.offsets = tail.starting_offsets(backlog)?;
         Ok(tail)
     }
 
@@ -58,21 +71,30 @@ impl Tail {
         Ok(items)
     }
 
-    fn starting_offsets(&self, limit: usize) -> io::Result<HashMap<Option<u64>, u64>> {
+    fn starting_offsets(&self, backlog: Backlog) -> io::Result<HashMap<Option<u64>, u64>> {
         let mut offsets = HashMap::new();
-        let (mut found, mut old_in_a_row) = (0, 0);
+        let (mut found, mut bytes, mut old_in_a_row) = (0, 0, 0);
         for (index, file) in self.files.iter().rev().enumerate() {
             let end = file.length()?;
             let mut start = end;
             let mut backward = Backward::new(&file.file, end);
             while let Some((offset, text)) = backward.previous()? {
-                let is_being_written = self.will_follow && index == 0 && !text.ends_with(b"\n");
+                let is_last = index == 0 && offset + text.len() as u64 == end;
+                let is_being_written = self.will_follow && is_last && !text.ends_with(b"\n");
                 if is_being_written {
                     start = offset;
                     continue;
                 }
-                if found == limit || old_in_a_row == OLD_LINES_TO_STOP {
+                bytes += text.len();
+                if found == backlog.lines
+                    || bytes > backlog.bytes
+                    || old_in_a_row == OLD_LINES_TO_STOP
+                {
                     break;
+                }
+                // Only a parsed line tells that the time to stop has come.
+                if self.filter.since.is_none() && self.sieve.rules_out(&text) {
+                    continue;
                 }
                 match Line::parse(&text) {
                     Some(line) if self.filter.accepts(&line) => {
@@ -123,12 +145,12 @@ impl Tail {
             && let Some(raw) = lines.next_line()?
             && (raw.is_whole || !may_grow)
         {
-            match Line::parse(raw.text) {
-                Some(line) if self.filter.accepts(&line) => items.push(Item::Line(line.into())),
-                None if !raw.is_blank() => {
-                    items.push(Item::Torn { file: file.path.clone(), offset });
+            if !raw.is_blank() && !self.sieve.rules_out(raw.text) {
+                match Line::parse(raw.text) {
+                    Some(line) if self.filter.accepts(&line) => items.push(Item::Line(line.into())),
+                    Some(_) => {}
+                    None => items.push(Item::Torn { file: file.path.clone(), offset }),
                 }
-                _ => {}
             }
             offset += raw.length;
         }

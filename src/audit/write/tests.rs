@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::*;
-use crate::audit::{EventImage, EventKind, EventPod, Outcome};
+use crate::audit::event::{EventImage, EventKind, EventPod, Outcome};
 use crate::policy::{Mode, Reason};
 
 pub fn event(pod: &str, outcome: Outcome) -> Event {
