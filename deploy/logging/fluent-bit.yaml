@@ -15,7 +15,7 @@ pipeline:
       parser: pullproof
       db: /var/log/pullproof/fluent-bit.db
       read_from_head: on
-      refresh_interval: 5
+      refresh_interval: 1
       skip_long_lines: on
 
   outputs:

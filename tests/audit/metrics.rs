@@ -1,0 +1,93 @@
+use std::net::{SocketAddr, TcpListener};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::{Content, Node, Pod, pause, soon};
+use crate::writing::{node, start_pods};
+
+/// Another process can take the port between our look and the daemon's start.
+async fn start_with_metrics(node: &mut Node) -> SocketAddr {
+    loop {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        match node.daemon.set("--metrics-address", address.to_string()).try_start().await {
+            Ok(()) => return address,
+            Err(exit) => assert!(exit.stderr.contains("in use"), "{exit:?}"),
+        }
+    }
+}
+
+async fn get(address: SocketAddr, path: &str) -> std::io::Result<String> {
+    let mut stream = TcpStream::connect(address).await?;
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: node\r\n\r\n").as_bytes()).await?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response).await?;
+    Ok(response)
+}
+
+async fn wait_for(address: SocketAddr, path: &str, wanted: &str) -> String {
+    soon(async {
+        loop {
+            match get(address, path).await {
+                Ok(response) if response.contains(wanted) => return response,
+                _ => pause().await,
+            }
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn metrics_count_decisions_name_no_tenant_and_are_those_documented() {
+    let mut node = node();
+    let address = start_with_metrics(&mut node).await;
+    let app = node.registry.push("tenant/app:v1", &Content::new("private"));
+    for user in ["tenant-a", "tenant-b"] {
+        let pod = Pod::new(user, &app.name).namespace(user);
+        node.kubelet.start(&pod.credentials(&node.registry.user(user, "secret"))).await.unwrap();
+    }
+    start_pods(&node, 0..3).await;
+
+    let admitted = r#"decisions_total{event="create",outcome="allowed",reason="preloaded"} 3"#;
+    let scrape = wait_for(address, "/metrics", admitted).await;
+    for sample in [
+        r#"pullproof_images{standing="restricted"} 1"#,
+        r#"pullproof_call_added_seconds_count{kind="create"} 5"#,
+        r#"pullproof_check_duration_seconds_count{reason="checked"} 1"#,
+        "pullproof_proofs 2",
+    ] {
+        assert!(scrape.lines().any(|line| line == sample), "no {sample} in {scrape}");
+    }
+    assert!(!scrape.contains("tenant") && !scrape.contains("registry.test"), "{scrape}");
+
+    for metric in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+    {
+        assert!(
+            include_str!("../../docs/metrics.md").contains(metric),
+            "{metric} is not documented"
+        );
+    }
+    let shipped = [
+        include_str!("../../deploy/monitoring/alerts.yaml"),
+        include_str!("../../deploy/monitoring/dashboard.json"),
+    ];
+    let words =
+        shipped.iter().flat_map(|text| text.split(|c: char| !c.is_alphabetic() && c != '_'));
+    // This daemon has no API server.
+    for metric in words.filter(|word| word.starts_with("pullproof_") && *word != "pullproof_api_up")
+    {
+        assert!(scrape.contains(&format!("\n{metric}")), "{metric} is not served");
+    }
+}
+
+#[tokio::test]
+async fn readiness_follows_the_runtime() {
+    let mut node = node();
+    let address = start_with_metrics(&mut node).await;
+    wait_for(address, "/readyz", "200 OK").await;
+    node.runtime.stop().await;
+    wait_for(address, "/readyz", "503").await;
+    wait_for(address, "/healthz", "200 OK").await;
+    node.runtime.start();
+    wait_for(address, "/readyz", "200 OK").await;
+}
