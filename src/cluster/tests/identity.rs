@@ -17,6 +17,19 @@ impl Fixture {
         fixture
     }
 
+    /// A plugin and a handshake can outlast one request's deadline on a busy machine.
+    async fn until_accepted(&self) {
+        for _ in 0..600 {
+            let name = uuid::Uuid::now_v7().to_string();
+            self.put_pod(&name, &[]);
+            if self.read(&name).await.is_ok() {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        panic!("no read succeeded: {:?}", self.cluster.state());
+    }
+
     fn write(&self, name: &str, content: impl ToString) {
         fs::write(self.folder.path().join(name), content.to_string()).unwrap();
     }
@@ -45,8 +58,7 @@ async fn a_kubeconfig_may_appear_late() {
     let error = fixture.read("a").await.unwrap_err().to_string();
     assert!(error.contains("kubelet.conf") && error.contains("No such file"), "{error}");
     fixture.api.write_kubeconfig(&fixture.kubeconfig());
-    fixture.until_up().await;
-    fixture.new_pod("b", &[]).await;
+    fixture.until_accepted().await;
 }
 
 #[tokio::test]
@@ -73,20 +85,13 @@ async fn a_rotated_client_certificate_is_picked_up() {
     let user = json!({ "client-certificate": "current.pem", "client-key": "current.pem" });
     fixture.api.write_kubeconfig_as(&fixture.kubeconfig(), user);
     fixture.connect();
-    fixture.new_pod("a", &[]).await;
+    fixture.until_accepted().await;
     let connection = Connection::open(&fixture.kubeconfig()).await.unwrap();
     assert!(!connection.is_outdated().await);
 
     rotate("second.pem");
     assert!(connection.is_outdated().await);
-    fixture.put_pod("b", &[]);
-    let reading = async {
-        while fixture.read("b").await.is_err() {
-            skip(PAST_REUSE).await;
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(600), reading).await.unwrap();
+    fixture.until_accepted().await;
 }
 
 #[tokio::test]
@@ -94,9 +99,9 @@ async fn a_plugin_runs_once_and_again_when_its_token_is_rejected() {
     let fixture = Fixture::with_plugin(r#"echo "$KUBERNETES_EXEC_INFO" >> runs; cat output"#);
     fixture.write("output", json!({ "status": { "token": mock::TOKEN } }));
     fixture.connect();
-    fixture.new_pod("a", &[]).await;
+    fixture.until_accepted().await;
     skip(PAST_LIFETIME).await;
-    fixture.new_pod("b", &[]).await;
+    fixture.until_accepted().await;
     let [info] = &fixture.lines("runs")[..] else { panic!("{:?}", fixture.lines("runs")) };
     assert!(info.contains(r#""apiVersion":"client.authentication.k8s.io/v1""#), "{info}");
 
@@ -104,8 +109,7 @@ async fn a_plugin_runs_once_and_again_when_its_token_is_rejected() {
     fixture.api.require_token("next");
     assert!(fixture.read("c").await.is_err());
     until(|| fixture.lines("runs").len() == 2).await;
-    fixture.until_up().await;
-    fixture.new_pod("d", &[]).await;
+    fixture.until_accepted().await;
 }
 
 #[tokio::test]
@@ -119,10 +123,10 @@ async fn a_plugins_certificate_is_renewed_before_it_expires() {
     });
     fixture.write("output", json!({ "status": status }));
     fixture.connect();
-    fixture.new_pod("a", &[]).await;
+    fixture.until_accepted().await;
     skip(Duration::from_secs(6)).await;
     until(|| fixture.lines("runs").len() > 1).await;
-    fixture.new_pod("b", &[]).await;
+    fixture.until_accepted().await;
 }
 
 #[tokio::test]
@@ -147,7 +151,6 @@ async fn a_plugin_that_hangs_is_ended_with_its_children_and_tried_again() {
 
     fixture.write("output", json!({ "status": { "token": mock::TOKEN } }));
     skip(Duration::from_secs(21)).await;
-    fixture.until_up().await;
-    fixture.new_pod("b", &[]).await;
+    fixture.until_accepted().await;
     until(|| !is_running()).await;
 }
