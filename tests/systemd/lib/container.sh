@@ -8,14 +8,15 @@ NOT_ITS_OWN=-sys_module,-sys_time,-sys_boot,-sys_rawio,-syslog,-wake_alarm,-audi
 
 build_root() {
   local name
+  umask 022
   mkdir -p "$CLUSTER"/node/{usr,work} "$ROOT"/{dev,proc,sys,run,tmp,usr,opt,root,etc/systemd/system} \
     "$ROOT"/var/{tmp,log,lib/dpkg/{info,updates}} "$CLUSTER/log/node/journal"
   for name in bin sbin lib lib64; do ln -s "usr/$name" "$ROOT/$name"; done
   ln -s /run "$ROOT/var/run"
   for name in alternatives ld.so.cache; do [[ ! -e /etc/$name ]] || cp -a "/etc/$name" "$ROOT/etc"; done
   cp -L /etc/os-release "$ROOT/etc"
-  echo root:x:0:0::/root:/bin/sh >"$ROOT/etc/passwd"
-  echo root:x:0: >"$ROOT/etc/group"
+  printf 'root:x:0:0::/root:/bin/sh\nmessagebus:x:100:100::/:/bin/false\n' >"$ROOT/etc/passwd"
+  printf 'root:x:0:\nmessagebus:x:100:\n' >"$ROOT/etc/group"
   echo node >"$ROOT/etc/hostname"
   echo 127.0.0.1 localhost node >"$ROOT/etc/hosts"
   openssl rand -hex 16 >"$ROOT/etc/machine-id"
@@ -29,6 +30,11 @@ build_root() {
   umount "$ROOT/usr"
   mkdir -p "$CLUSTER"/node/local/bin
   enable_unit systemd-journald.service sysinit.target
+  # Only `systemd-run --wait` needs the bus.
+  if [[ -f /usr/lib/systemd/system/dbus.service ]]; then
+    enable_unit dbus.socket sockets.target
+    enable_unit dbus.service multi-user.target
+  fi
 }
 
 mount_usr() {
