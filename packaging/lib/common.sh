@@ -8,6 +8,23 @@ die() {
   exit 1
 }
 
+require() {
+  local program missing=()
+  for program; do command -v "$program" >/dev/null || missing+=("$program"); done
+  ((${#missing[@]} == 0)) || die "please install these programs first: ${missing[*]}"
+}
+
+is_static() {
+  local headers
+  require readelf
+  headers=$(readelf --program-headers "$1") && [[ $headers != *INTERP* ]]
+}
+
+# archive FOLDER FILE...: the same files always give the same bytes.
+archive() {
+  tar --create --sort=name --mtime="@$SOURCE_DATE_EPOCH" --owner=0 --group=0 --numeric-owner --directory "$@"
+}
+
 crate_field() {
   sed -n "s/^$1 = \"\(.*\)\"$/\1/p" "$ROOT/Cargo.toml" | head -n 1
 }
