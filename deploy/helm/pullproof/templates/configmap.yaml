@@ -1,0 +1,13 @@
+{{- $config := deepCopy .Values.config }}
+{{- $_ := set $config "mode" ($config.mode | default "off") }}
+{{- if and .Values.metrics.enabled (not $config.metricsAddress) }}
+{{- $_ := set $config "metricsAddress" (printf ":%d" (int .Values.metrics.port)) }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "pullproof.metadata" . | nindent 2 }}
+data:
+  state: {{ .Values.state }}
+  config.yaml: |
+    {{- toYaml $config | nindent 4 }}

@@ -1,0 +1,6 @@
+resources:
+  - pullproof.yaml
+images:
+  - name: registry.example/pullproof
+    # Where you pushed the image.
+    newName: registry.example/pullproof

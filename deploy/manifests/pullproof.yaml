@@ -1,0 +1,176 @@
+# Made from the Helm chart by deploy/helm/render.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  state: present
+  config.yaml: |
+    mode: audit
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [pullproof]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pullproof}
+subjects:
+  - {kind: ServiceAccount, name: pullproof, namespace: "kube-system"}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pullproof
+      app.kubernetes.io/instance: "pullproof"
+  # Replacing a pod changes no node. The Lease is what paces the changes.
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 100%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pullproof
+        app.kubernetes.io/instance: "pullproof"
+      annotations:
+        kubectl.kubernetes.io/default-container: installer
+    spec:
+      serviceAccountName: pullproof
+      automountServiceAccountToken: false
+      hostPID: true
+      hostNetwork: true
+      dnsPolicy: Default
+      enableServiceLinks: false
+      priorityClassName: "system-node-critical"
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: pullproof/exclude, operator: DoesNotExist}
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: installer
+          image: registry.example/pullproof:0.1.0
+          imagePullPolicy: IfNotPresent
+          resources:
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          args:
+            - fleet
+            - agent
+            - --lease=pullproof
+            - --values=/values
+            - --host-root=/proc/1/root
+            - --work-dir=/var/lib/pullproof-fleet
+            - --ready-file=/status/ready
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          readinessProbe:
+            exec:
+              command: [/pullproof, fleet, ready, /status/ready]
+            timeoutSeconds: 5
+            failureThreshold: 1
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: values, mountPath: /values, readOnly: true}
+            - {name: status, mountPath: /status}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+        - name: audit
+          image: registry.example/pullproof:0.1.0
+          imagePullPolicy: IfNotPresent
+          resources:
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          args: [audit, tail, --follow, --lines=100, --output=json, "--audit-log=/log/audit.log"]
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            # SELinux keeps ordinary containers out of /var/log.
+            seLinuxOptions: {type: spc_t}
+          volumeMounts:
+            - {name: log, mountPath: /log, readOnly: true}
+      volumes:
+        - name: values
+          configMap: {name: pullproof}
+        - name: status
+          emptyDir: {medium: Memory}
+        # Spelled out, so that only the installer gets the token.
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
+              - downwardAPI:
+                  items:
+                    - {path: namespace, fieldRef: {fieldPath: metadata.namespace}}
+        - name: log
+          hostPath: {path: "/var/log/pullproof", type: DirectoryOrCreate}
+---
+# Its holder is the one node that may change. With no spec here, an upgrade leaves the holder alone.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: pullproof
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: pullproof
+    app.kubernetes.io/instance: "pullproof"
+    app.kubernetes.io/version: "0.1.0"

@@ -1,0 +1,138 @@
+//! Decides what this node does next.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::host::Host;
+use super::job::Job;
+use super::turn::Turns;
+use super::wanted::{Revision, State, Wanted};
+use super::{PAUSE, Settings, log, taint};
+
+const KUBELET_DEADLINE: Duration = Duration::from_secs(180);
+
+pub struct Agent<'a> {
+    settings: &'a Settings,
+    client: kube::Client,
+    host: Host,
+    turns: Turns,
+    /// The node is compared once for each revision, so that a repair by hand is not undone.
+    compared: Option<Comparison>,
+    taint_to_lift: Option<&'a str>,
+}
+
+pub enum Progress {
+    Done(&'static str),
+    Pending(String),
+    /// It takes an operator to go on.
+    Stopped(String),
+}
+
+#[derive(PartialEq)]
+enum Comparison {
+    Matches(Revision),
+    Differs(Revision),
+}
+
+impl<'a> Agent<'a> {
+    pub fn new(settings: &'a Settings, client: kube::Client) -> anyhow::Result<Self> {
+        Ok(Self {
+            host: Host::new(&settings.host_root, &settings.work_dir)?,
+            turns: Turns::new(client.clone(), &settings.lease, &settings.node),
+            compared: None,
+            taint_to_lift: settings.startup_taint.as_deref(),
+            settings,
+            client,
+        })
+    }
+
+    pub async fn step(&mut self) -> anyhow::Result<Progress> {
+        if let Some(job) = Job::find(&self.host)? {
+            self.compared = self.conclude(job).await?;
+        }
+        let wanted = Wanted::read(&self.settings.values)?;
+        if self.compared != Some(Comparison::Matches(wanted.revision.clone()))
+            && let Some(progress) = self.approach(&wanted).await?
+        {
+            return Ok(progress);
+        }
+        self.settle(wanted.state).await
+    }
+
+    /// `None` once the node matches.
+    async fn approach(&mut self, wanted: &Wanted) -> anyhow::Result<Option<Progress>> {
+        let turn = self.turns.current().await?;
+        if turn.is_ours() && turn.has_failed_at(&wanted.revision) {
+            return Ok(Some(Progress::Stopped(turn.describe())));
+        }
+        let differs = Some(Comparison::Differs(wanted.revision.clone()));
+        if self.compared != differs {
+            self.compared = None;
+            self.host.stage(&wanted.config)?;
+            if !self.host.would_change(wanted.state).await? {
+                self.turns.pass_on().await?;
+                self.compared = Some(Comparison::Matches(wanted.revision.clone()));
+                return Ok(None);
+            }
+            self.compared = differs;
+        }
+        Ok(Some(if turn.is_free() || turn.is_ours() {
+            if !self.turns.take(turn).await? {
+                return Ok(Some(Progress::Pending("another node took the turn first".into())));
+            }
+            Job::start(&self.host, wanted).await?;
+            Progress::Pending(format!("our turn: running `pullproof {}`", wanted.state.verb()))
+        } else if turn.has_failed() {
+            Progress::Stopped(turn.describe())
+        } else {
+            Progress::Pending(turn.describe())
+        }))
+    }
+
+    /// Waits for a job, which an earlier pod may have started, and ends our turn if all went well.
+    async fn conclude(&self, job: Job<'_>) -> anyhow::Result<Option<Comparison>> {
+        let mut outcome = job.wait().await?;
+        if outcome.is_ok() && job.state == State::Present {
+            outcome = self.await_kubelet().await;
+        }
+        match &outcome {
+            Ok(()) => self.turns.pass_on().await?,
+            Err(failure) => self.turns.stop_the_rest(&job.revision, failure).await?,
+        }
+        log(&job.output());
+        let matches = Comparison::Matches(job.revision.clone());
+        job.forget()?;
+        Ok(outcome.ok().map(|()| matches))
+    }
+
+    async fn await_kubelet(&self) -> Result<(), String> {
+        let deadline = Instant::now() + KUBELET_DEADLINE;
+        while !self.host.kubelet_comes_through().await.unwrap_or(false) {
+            if Instant::now() > deadline {
+                return Err("the kubelet did not come through pullproof after the install".into());
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    async fn settle(&mut self, state: State) -> anyhow::Result<Progress> {
+        if state == State::Absent {
+            self.host.unstage()?;
+            return Ok(Progress::Done("pullproof is not installed on this node"));
+        }
+        if !self.host.kubelet_comes_through().await? {
+            return Ok(Progress::Stopped(
+                "the kubelet does not come through pullproof; run `pullproof doctor` on the node, \
+                 or delete this pod to install again"
+                    .into(),
+            ));
+        }
+        if let Some(key) = self.taint_to_lift {
+            taint::lift(self.client.clone(), &self.settings.node, key).await?;
+            self.taint_to_lift = None;
+        }
+        Ok(Progress::Done("pullproof is installed, and the kubelet comes through it"))
+    }
+}

@@ -1,0 +1,171 @@
+//! The node, reached from the pod: a folder of ours there, and its programs.
+
+use std::convert::Infallible;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::wanted::State;
+
+pub const OWN_BINARY: &str = "/proc/self/exe";
+
+const BINARY: &str = "pullproof";
+const CONFIG: &str = "config.yaml";
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const COMMAND_DEADLINE: Duration = Duration::from_secs(120);
+const NOTHING_TO_CHANGE: &str = "Nothing would change.";
+
+pub struct Host {
+    root: PathBuf,
+    /// As the node names it.
+    work_dir: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error(
+        "systemd does not run in {0:?}; the node needs it, and the pod needs hostPID and privileges"
+    )]
+    NoSystemd(PathBuf),
+    #[error("workDir is {0:?}, but must be an absolute path such as /var/lib/pullproof-fleet")]
+    BadWorkDir(PathBuf),
+    #[error("cannot use {path:?}: {cause}")]
+    File { path: PathBuf, cause: io::Error },
+    #[error("cannot run {program:?} on the node: {cause}")]
+    CannotRun { program: String, cause: io::Error },
+    #[error("`{command}` failed on the node:\n{output}")]
+    Failed { command: String, output: String },
+}
+
+/// Becomes `program`, with `root` as the root folder. It takes a process of its own, since the
+/// agent still needs the pod's files.
+pub fn enter(root: &Path, program: &OsStr, args: &[OsString]) -> Result<Infallible, HostError> {
+    let cause = match rustix::process::chroot(root) {
+        Ok(()) => std::process::Command::new(program).args(args).current_dir("/").exec(),
+        Err(error) => error.into(),
+    };
+    Err(HostError::CannotRun { program: program.display().to_string(), cause })
+}
+
+impl Host {
+    pub fn new(root: &Path, work_dir: &Path) -> Result<Self, HostError> {
+        // systemd would expand `$` and `%` in it.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+        let name =
+            work_dir.to_str().filter(|name| name.starts_with('/') && name.chars().all(is_plain));
+        let name = name.ok_or_else(|| HostError::BadWorkDir(work_dir.into()))?;
+        if !root.join("run/systemd/system").is_dir() {
+            return Err(HostError::NoSystemd(root.into()));
+        }
+        Ok(Self { root: root.into(), work_dir: name.into() })
+    }
+
+    /// Puts this program and the configuration where the node can use them.
+    pub fn stage(&self, config: &[u8]) -> Result<(), HostError> {
+        let folder = self.path("");
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        created.map_err(|cause| HostError::File { path: folder, cause })?;
+        // A running program's file cannot be written to.
+        self.remove(BINARY)?;
+        let path = self.path(BINARY);
+        fs::copy(OWN_BINARY, &path).map_err(|cause| HostError::File { path, cause })?;
+        self.write(CONFIG, config)
+    }
+
+    /// Leaves the folder if it holds anything else.
+    pub fn unstage(&self) -> Result<(), HostError> {
+        self.remove(BINARY)?;
+        self.remove(CONFIG)?;
+        fs::remove_dir(self.path("")).ok();
+        Ok(())
+    }
+
+    pub fn command_for(&self, state: State) -> Vec<String> {
+        let mut command = vec![self.name_on_node(BINARY), state.verb().into()];
+        if state == State::Present {
+            command.extend(["--config-from".into(), self.name_on_node(CONFIG)]);
+        }
+        command
+    }
+
+    pub async fn would_change(&self, state: State) -> Result<bool, HostError> {
+        let mut command = self.command_for(state);
+        command.push("--dry-run".into());
+        let plan = self.run_to_success(&command).await?;
+        Ok(plan.trim() != NOTHING_TO_CHANGE)
+    }
+
+    pub async fn kubelet_comes_through(&self) -> Result<bool, HostError> {
+        let output = self.run(&[&self.name_on_node(BINARY), "status", "-o", "json"]).await?;
+        let status: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        Ok(status["daemon"]["kubelet"]["comesThrough"] == true)
+    }
+
+    pub async fn run_to_success(&self, command: &[impl AsRef<str>]) -> Result<String, HostError> {
+        let Output { status, stdout, stderr } = self.run(command).await?;
+        if status.success() {
+            return Ok(String::from_utf8_lossy(&stdout).into());
+        }
+        Err(HostError::Failed {
+            command: command.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" "),
+            output: String::from_utf8_lossy(&[stdout, stderr].concat()).into(),
+        })
+    }
+
+    pub async fn run(&self, command: &[impl AsRef<str>]) -> Result<Output, HostError> {
+        let output = Command::new(OWN_BINARY)
+            .args(["fleet", "enter", "--"])
+            .arg(&self.root)
+            .args(["nsenter", "--target=1", "--mount", "--"])
+            .args(command.iter().map(AsRef::as_ref))
+            .env_clear()
+            .env("PATH", PATH)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output();
+        let output =
+            timeout(COMMAND_DEADLINE, output).await.unwrap_or_else(|late| Err(late.into()));
+        output.map_err(|cause| HostError::CannotRun { program: command[0].as_ref().into(), cause })
+    }
+
+    pub fn name_on_node(&self, file: &str) -> String {
+        format!("{}/{file}", self.work_dir)
+    }
+
+    pub fn read(&self, file: &str) -> Result<Option<String>, HostError> {
+        let path = self.path(file);
+        match fs::read(&path) {
+            Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into())),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(HostError::File { path, cause }),
+        }
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> Result<(), HostError> {
+        let path = self.path(file);
+        fs::write(&path, content).map_err(|cause| HostError::File { path, cause })
+    }
+
+    pub fn remove(&self, file: &str) -> Result<(), HostError> {
+        let path = self.path(file);
+        match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                Err(HostError::File { path, cause })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// As the pod names it.
+    fn path(&self, file: &str) -> PathBuf {
+        self.root.join(self.work_dir.trim_start_matches('/')).join(file)
+    }
+}

@@ -1,0 +1,74 @@
+//! An install or uninstall in progress. It runs as a systemd unit and leaves its result in files,
+//! so it outlives the pod that started it.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::host::{Host, HostError};
+use super::wanted::{Revision, State, Wanted};
+
+const UNIT: &str = "pullproof-fleet.service";
+const RECORD: &str = "job.json";
+const SCRIPT: &str = "job.sh";
+const OUTPUT: &str = "job.log";
+const EXIT_CODE: &str = "job.exit";
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Job<'a> {
+    host: &'a Host,
+    pub state: State,
+    pub revision: Revision,
+}
+
+impl<'a> Job<'a> {
+    pub async fn start(host: &Host, wanted: &Wanted) -> Result<(), HostError> {
+        let command = host.command_for(wanted.state).join(" ");
+        let [script, output, code] =
+            [SCRIPT, OUTPUT, EXIT_CODE].map(|file| host.name_on_node(file));
+        host.remove(OUTPUT)?;
+        host.remove(EXIT_CODE)?;
+        host.write(SCRIPT, format!("{command} >{output} 2>&1\necho $? >{code}\n"))?;
+        // A unit that was killed stays loaded, and its name taken.
+        host.run(&["systemctl", "reset-failed", UNIT]).await?;
+        host.write(RECORD, serde_json::json!([wanted.state, wanted.revision]).to_string())?;
+        let started =
+            host.run_to_success(&["systemd-run", "--unit", UNIT, "/bin/sh", &script]).await;
+        started.map(drop).or_else(|error| host.write(OUTPUT, error.to_string()))
+    }
+
+    /// The job that was started and not yet forgotten.
+    pub fn find(host: &'a Host) -> Result<Option<Self>, HostError> {
+        let record = host.read(RECORD)?.and_then(|text| serde_json::from_str(&text).ok());
+        Ok(record.map(|(state, revision)| Self { host, state, revision }))
+    }
+
+    /// The inner error says why the job failed.
+    pub async fn wait(&self) -> Result<Result<(), String>, HostError> {
+        while self.is_running().await? {
+            sleep(POLL_INTERVAL).await;
+        }
+        let ending = match self.host.read(EXIT_CODE)?.as_deref().map(str::trim) {
+            Some("0") => return Ok(Ok(())),
+            None | Some("") => "was interrupted".into(),
+            Some(code) => format!("exited with {code}"),
+        };
+        let output = self.output();
+        let last_words = output.trim().lines().last().unwrap_or("it printed nothing");
+        Ok(Err(format!("`pullproof {}` {ending}: {last_words}", self.state.verb())))
+    }
+
+    pub fn output(&self) -> String {
+        self.host.read(OUTPUT).ok().flatten().unwrap_or_default()
+    }
+
+    pub fn forget(self) -> Result<(), HostError> {
+        [RECORD, SCRIPT, OUTPUT, EXIT_CODE].into_iter().try_for_each(|file| self.host.remove(file))
+    }
+
+    async fn is_running(&self) -> Result<bool, HostError> {
+        let show = ["systemctl", "show", "--property", "ActiveState", UNIT];
+        let state = self.host.run_to_success(&show).await?;
+        Ok(!["ActiveState=inactive", "ActiveState=failed"].contains(&state.trim()))
+    }
+}

@@ -1,0 +1,72 @@
+//! What the chart's values ask of a node.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::host::OWN_BINARY;
+use crate::config::{Config, ConfigError};
+
+pub struct Wanted {
+    pub state: State,
+    pub config: Vec<u8>,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Present,
+    Absent,
+}
+
+/// Differs whenever the values or the program do.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revision(pub String);
+
+#[derive(Debug, thiserror::Error)]
+pub enum WantedError {
+    #[error("cannot read {path:?}: {cause}")]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("state is {0:?}, but must be present or absent; the node stays as it is")]
+    UnknownState(String),
+    #[error("the node stays as it is until `config` in the chart's values is corrected")]
+    Config(#[from] ConfigError),
+}
+
+impl Wanted {
+    pub fn read(values: &Path) -> Result<Self, WantedError> {
+        let state = match String::from_utf8_lossy(&read(&values.join("state"))?).trim() {
+            "present" => State::Present,
+            "absent" => State::Absent,
+            other => return Err(WantedError::UnknownState(other.into())),
+        };
+        let mut config = Vec::new();
+        // A mistake in the configuration must not stand in the way of an uninstall.
+        if state == State::Present {
+            let path = values.join("config.yaml");
+            config = read(&path)?;
+            Config::load(&path)?.validate()?;
+        }
+        let size = fs::metadata(OWN_BINARY).map_or(0, |binary| binary.len());
+        let program = format!("{} {size} {}\n", env!("CARGO_PKG_VERSION"), state.verb());
+        let hash = Sha256::new().chain_update(program).chain_update(&config).finalize();
+        Ok(Self { state, config, revision: Revision(hex::encode(&hash[..8])) })
+    }
+}
+
+impl State {
+    /// The command that brings it about.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Present => "install",
+            Self::Absent => "uninstall",
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, WantedError> {
+    fs::read(path).map_err(|cause| WantedError::Unreadable { path: path.into(), cause })
+}
