@@ -1,0 +1,85 @@
+name: Release
+
+# A run by hand builds everything and publishes nothing.
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    uses: ./.github/workflows/ci.yml
+
+  build:
+    strategy:
+      matrix:
+        include:
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-musl}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl}
+    runs-on: ${{ matrix.runner }}
+    env:
+      TARGET: ${{ matrix.target }}
+      CC_x86_64_unknown_linux_musl: musl-gcc
+      CC_aarch64_unknown_linux_musl: musl-gcc
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: sudo apt-get update && sudo apt-get install -y musl-tools rpm umoci
+      - run: rustup toolchain install stable --profile minimal --target "$TARGET" && rustup default stable
+      - run: packaging/dist dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist/pullproof-*
+
+  publish:
+    if: github.event_name == 'push'
+    needs: [ci, build]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Check the tag and the files
+        working-directory: dist
+        run: |
+          sha256sum --check "pullproof-${GITHUB_REF_NAME#v}"-linux-{amd64,arm64}.sha256
+          rm ./*.sha256
+          echo "VERSION=${GITHUB_REF_NAME#v}" >>"$GITHUB_ENV"
+          echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
+      - name: Push the image
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          for architecture in amd64 arm64; do
+            skopeo copy "oci-archive:dist/pullproof-$VERSION-linux-$architecture.oci.tar" "docker://$IMAGE:$VERSION-$architecture"
+          done
+          docker buildx imagetools create --tag "$IMAGE:$VERSION" "$IMAGE:$VERSION"-{amd64,arm64}
+      - name: Pack the chart and the manifests
+        run: |
+          yq --inplace '.image.repository = strenv(IMAGE)' deploy/helm/pullproof/values.yaml
+          helm package deploy/helm/pullproof --destination dist
+          deploy/helm/render --set "image.repository=$IMAGE" >"dist/pullproof-$VERSION.yaml"
+      - name: Publish
+        working-directory: dist
+        run: |
+          sha256sum pullproof-* >SHA256SUMS
+          flags=(--verify-tag --generate-notes)
+          [[ $VERSION != *-* ]] || flags+=(--prerelease)
+          gh release create "$GITHUB_REF_NAME" "${flags[@]}" ./*
