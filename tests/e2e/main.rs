@@ -4,6 +4,7 @@ mod support;
 
 mod adoption;
 mod api_server;
+mod disks;
 mod everyday;
 mod guard;
 mod image_volumes;
@@ -16,3 +17,4 @@ mod restarts;
 mod rollouts;
 mod secrets;
 mod theft;
+mod transparency;

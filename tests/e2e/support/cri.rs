@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 
-use super::wait::RUNTIME;
+use super::wire::exchange;
 
 pub fn runtime_socket() -> String {
     std::env::var("RUNTIME_SOCKET").unwrap()
@@ -42,23 +39,8 @@ pub fn sandbox_annotations(pod_uid: &str) -> HashMap<String, String> {
 }
 
 fn call<Answer: Message + Default>(socket: &str, method: &str, request: impl Message) -> Answer {
-    let length = u32::try_from(request.encoded_len()).unwrap().to_be_bytes();
-    let frame = [&[0], &length[..], &request.encode_to_vec()].concat();
-    let request = http::Request::post(format!("http://localhost/runtime.v1.{method}"))
-        .header("content-type", "application/grpc")
-        .header("te", "trailers")
-        .body(Full::new(Bytes::from(frame)));
-    RUNTIME.block_on(async {
-        let stream = TokioIo::new(tokio::net::UnixStream::connect(socket).await.unwrap());
-        let (mut client, connection) =
-            hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-        tokio::spawn(connection);
-        let (head, body) = client.send_request(request.unwrap()).await.unwrap().into_parts();
-        let body = body.collect().await.unwrap();
-        let status = body.trailers().unwrap_or(&head.headers);
-        assert_eq!(status["grpc-status"], "0", "{method}: {status:?}");
-        Answer::decode(&body.to_bytes()[5..]).unwrap()
-    })
+    let answer = exchange(socket, method, &request.encode_to_vec());
+    Answer::decode(answer.unwrap_or_else(|status| panic!("{method}: {status}"))).unwrap()
 }
 
 fn image(name: &str) -> ImageMessage {

@@ -14,6 +14,7 @@ mod scenario;
 mod tap;
 mod tenant;
 mod wait;
+pub mod wire;
 
 pub use node::Node;
 pub use pod::Pod;

@@ -1,0 +1,85 @@
+//! A tenant who reaches a limit harms only their own namespace.
+
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use crate::assert_promises_hold;
+use crate::support::{Credentials, Pod, Pulled, pause, soon};
+
+async fn counts(it: &Pulled) -> Value {
+    let socket = it.node.daemon.socket();
+    let status =
+        it.node.daemon.run(&["status", "-o", "json", "--listen", socket.to_str().unwrap()]).await;
+    serde_json::from_str::<Value>(&status.stdout).unwrap()["counts"].take()
+}
+
+#[tokio::test]
+async fn cycling_valid_credentials_evicts_only_the_tenants_own_proofs() {
+    let it = Pulled::new().await;
+    let cycler = it.pod("cycler").namespace("greedy");
+    let tokens: Vec<_> =
+        (0..200).map(|n| it.node.registry.user(&format!("robot{n}"), "token")).collect();
+    for pulled in
+        join_all(tokens.iter().map(|token| it.node.kubelet.pull_with(&cycler, Some(token)))).await
+    {
+        pulled.unwrap();
+    }
+    assert_eq!(counts(&it).await["proofs"], 128 + 1);
+    it.node.registry.down();
+    assert_promises_hold(&it).await;
+}
+
+#[tokio::test]
+async fn too_many_checks_on_a_hanging_registry_are_refused_in_that_namespace_alone() {
+    let it = Pulled::new().await;
+    let bob = it.node.registry.user("bob", "bob-secret");
+    let holds: Vec<_> = (0..128).map(|_| it.node.runtime.hold_next("PullImage")).collect();
+    let guess = |n: usize| {
+        it.pod("guess").namespace("greedy").credentials(&Credentials::new("u", &n.to_string()))
+    };
+    let pods: Vec<_> = (0..129).map(guess).collect();
+    let others = async {
+        it.node.daemon.audit_line(|line| line["reason"] == "too-many-checks").await;
+        join_all(holds.iter().map(|hold| hold.reached())).await;
+        assert!(it.runs(&it.pod("bobs").credentials(&bob)).await);
+    };
+    let (guesses, ()) =
+        tokio::join!(join_all(pods.iter().map(|pod| it.node.kubelet.start(pod))), others);
+    assert!(guesses.iter().all(Result::is_err));
+}
+
+#[tokio::test]
+async fn cycling_image_names_leaves_no_records() {
+    let it = Pulled::new().await;
+    let cycler = Pod::new("cycler", "").namespace("greedy");
+    for n in 0..300 {
+        let pod = cycler.with_image(&format!("registry.test/none{n}:1"));
+        assert!(it.node.kubelet.start(&pod).await.is_err());
+    }
+    assert_eq!(it.node.daemon.state_dir().join("images").read_dir().unwrap().count(), 1);
+    assert_promises_hold(&it).await;
+}
+
+#[tokio::test]
+async fn churning_pods_leaves_a_bounded_number_of_grants_and_spares_other_namespaces() {
+    let it = Pulled::new().await;
+    it.node.kubelet.remove(&it.owner).await;
+    let base = "local.test/base:1";
+    it.node.runtime.side_load(base, &crate::support::Content::new("base"));
+    for _ in 0..1300 {
+        let pod = Pod::new("job", base).namespace("greedy");
+        it.node.kubelet.start(&pod).await.unwrap();
+        it.node.kubelet.remove(&pod).await;
+    }
+    soon(async {
+        while counts(&it).await["grants"].as_u64() > Some(1200) {
+            pause().await;
+        }
+    })
+    .await;
+    it.node.registry.revoke(&it.alice);
+    assert!(
+        it.runs(&Pod { credentials: Vec::new(), ..it.owner.clone() }).await,
+        "its grant is gone"
+    );
+}

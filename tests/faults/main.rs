@@ -1,0 +1,28 @@
+//! The promises under faults: no image opens by accident, calls keep flowing, and nothing needs
+//! repair by hand.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crashes;
+mod disks;
+mod formats;
+mod limits;
+mod neighbours;
+
+use support::{Pulled, cri};
+
+/// A thief is refused, valid credentials run, and a plain call goes through.
+async fn assert_promises_hold(it: &Pulled) {
+    assert_relays(it).await;
+    assert!(!it.runs(&it.pod("thief")).await, "the image opened");
+    assert!(
+        it.runs(&it.pod("friend").credentials(&it.alice)).await,
+        "valid credentials are refused"
+    );
+}
+
+async fn assert_relays(it: &Pulled) {
+    let empty = support::grpc::frame(&[]);
+    it.node.kubelet.client.unary_raw(&cri::path("v1", "Version"), empty).await.unwrap();
+}
