@@ -85,7 +85,7 @@ impl Checks {
             state.hanging.remove(&key.1.registry());
         }
         match (failure, state.checks.get_mut(key)) {
-            (Some(Failure::Outage), Some(check)) => {
+            (Some(Failure::Outage | Failure::TooManyChecks), Some(check)) => {
                 check.replay_until = Some(Instant::now() + OUTAGE_MEMORY)
             }
             (Some(_), Some(check)) => {

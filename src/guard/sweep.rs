@@ -18,6 +18,8 @@ use crate::policy::{Pod, PodUid, Reason};
 use crate::runtime::Sandbox;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Each failed pull asks for a sweep a minute later.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Sandboxes are replaced, and CRI-O wipes them at boot, so a missing one proves little at first.
 const POD_ENDS_AFTER: Duration = Duration::from_secs(3600);
@@ -38,7 +40,8 @@ impl Guard {
             let next = match self.sweep().await {
                 Ok(()) => {
                     let usual = Instant::now() + SWEEP_INTERVAL;
-                    self.ledger.next_doubt_ends().map_or(usual, |end| end.min(usual))
+                    let soonest = Instant::now() + SHORTEST_INTERVAL;
+                    self.ledger.next_doubt_ends().map_or(usual, |end| end.clamp(soonest, usual))
                 }
                 Err(_) => Instant::now() + RETRY_INTERVAL,
             };

@@ -6,6 +6,9 @@ use jiff::Timestamp;
 use super::{Basis, Grant, Holder, Pod, PreloadPolicy, Proof, Reason, Record, Rules, Verdict};
 use crate::image::{Repository, RepositoryPattern};
 
+/// A grant made in grace rests on an expired proof, and must still get its pod to the gate.
+const FIRST_USE_WITHIN: Duration = Duration::from_secs(120);
+
 /// What an image asks of a pod. It belongs to an ID, never to a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing<'a> {
@@ -34,7 +37,11 @@ impl Rules {
             Standing::Exempt(reason) | Standing::Open(reason, _) => Verdict::Allow(reason),
             Standing::Restricted => match pod.and_then(|pod| record.grants.get(&pod.uid)) {
                 None => Verdict::Refuse(Reason::NoProof),
-                Some(Grant { unused: Some(reason), .. }) => Verdict::Allow(*reason),
+                Some(Grant { unused: Some(reason), at, .. })
+                    if now < after(*at, FIRST_USE_WITHIN) =>
+                {
+                    Verdict::Allow(*reason)
+                }
                 Some(grant) if is_past(self.grant_expiry(grant, record), now) => {
                     Verdict::Refuse(Reason::ProofExpired)
                 }

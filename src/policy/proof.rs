@@ -91,7 +91,7 @@ pub struct Grant {
     /// It was made in grace, and its proof has not been renewed since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_grace: bool,
-    /// Why it was made, until its first container is created. It cannot expire before that.
+    /// Why it was made, until its first container is created.
     #[serde(skip)]
     pub unused: Option<Reason>,
 }

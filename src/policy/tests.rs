@@ -137,6 +137,16 @@ fn with_recheck_restarts_a_grant_expires_with_its_proof() {
 }
 
 #[test]
+fn a_grant_that_no_container_has_used_outlasts_its_proof_only_briefly() {
+    let rules = Rules { recheck_restarts: true, ..rules() };
+    let (pod, mut record) = (pod("a"), granted_to(&pod("a")));
+    let grant = record.grants.get_mut(&pod.uid).unwrap();
+    (grant.at, grant.unused) = (hour(30), Some(Reason::Grace));
+    assert_eq!(rules.gate(Some(&pod), &record, hour(30)), Allow(Reason::Grace));
+    assert_eq!(rules.gate(Some(&pod), &record, hour(31)), Refuse(Reason::ProofExpired));
+}
+
+#[test]
 fn a_namespace_that_cycles_credentials_evicts_only_its_own_unused_proofs() {
     let mut record = granted_to(&pod("a"));
     record.add_proof(Proof { namespace: Some("b".into()), ..proof(tenant(2)) });

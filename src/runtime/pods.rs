@@ -49,7 +49,7 @@ impl Runtime {
                 [container.image_id, container.image_ref].into_iter().find(|r| !r.is_empty());
             own.image = fixed.unwrap_or(own.image);
             for spec in [own].into_iter().chain(self.image_volumes(container.id).await?) {
-                let Some(id) = self.resolve_id(&spec.image).await? else { continue };
+                let Some(id) = unless_gone(self.resolve_id(&spec.image).await)? else { continue };
                 uses.push(ImageInUse {
                     sandbox: sandbox.clone(),
                     container: container.metadata.clone().unwrap_or_default().name,
@@ -66,11 +66,14 @@ impl Runtime {
         let request = cri::ContainerStatusRequest { container_id };
         let reply = self
             .query::<_, cri::ContainerStatusResponse>("RuntimeService/ContainerStatus", request);
-        match reply.await {
-            Ok(reply) => Ok(cri::mounted_images(reply.status.unwrap_or_default().mounts).collect()),
-            Err(status) if status.code() == Code::Unavailable => Err(status),
-            // The container was removed meanwhile.
-            Err(_) => Ok(Vec::new()),
-        }
+        let status = unless_gone(reply.await)?.status.unwrap_or_default();
+        Ok(cri::mounted_images(status.mounts).collect())
     }
+}
+
+/// One container that was removed meanwhile, or that the runtime chokes on, must not hide the rest.
+fn unless_gone<T: Default>(answer: Result<T, Status>) -> Result<T, Status> {
+    answer.or_else(
+        |status| if status.code() == Code::Unavailable { Err(status) } else { Ok(T::default()) },
+    )
 }
