@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use zeroize::Zeroizing;
 
-use super::settings::Tree;
+use super::Tree;
 use crate::credentials::keyring::{Keyring, MAX_CONFIG_BYTES};
 
 #[derive(Debug)]

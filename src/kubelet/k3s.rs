@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::flags::Flags;
 use super::process::Process;
-use super::settings::Tree;
-use super::yaml;
+use super::{Tree, yaml};
 
 const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
 const DATA_DIR: &str = "/var/lib/rancher/k3s";
@@ -17,7 +16,7 @@ const PROVIDER_CONFIG: &str = "/var/lib/rancher/credentialprovider/config.yaml";
 pub fn kubelet_flags(process: &Process, tree: &Tree) -> Flags {
     let given = Flags::parse(&process.arguments);
     let config = given.get("config").or(process.variable("K3S_CONFIG_FILE")).unwrap_or(CONFIG);
-    let config = read_config(&tree.locate(config));
+    let config = read_config(&tree.locate(config), None);
     let configured = |key| config.get(key).and_then(Value::as_str);
     let setting = |key, variable| given.get(key).or(process.variable(variable)).or(configured(key));
 
@@ -39,16 +38,20 @@ pub fn kubelet_flags(process: &Process, tree: &Tree) -> Flags {
     if !has_drop_ins {
         flags.push("serialize-image-pulls", "false");
     }
+    push_kubelet_args(&mut flags, &config, &given);
+    if has_drop_ins {
+        flags.push("config-dir", &drop_ins.to_string_lossy());
+    }
+    flags
+}
+
+pub fn push_kubelet_args(flags: &mut Flags, config: &yaml::Mapping, given: &Flags) {
     let extra = items(config.get("kubelet-arg").cloned());
     for argument in extra.iter().filter_map(Value::as_str).chain(given.all("kubelet-arg")) {
         let argument = argument.trim_start_matches('-');
         let (name, value) = argument.split_once('=').unwrap_or((argument, "true"));
         flags.push(name, value);
     }
-    if has_drop_ins {
-        flags.push("config-dir", &drop_ins.to_string_lossy());
-    }
-    flags
 }
 
 /// k3s runs from `<data dir>/data/<hash>/bin/`.
@@ -57,10 +60,11 @@ fn data_dir_of(binary: &Path) -> Option<&Path> {
 }
 
 /// The file and its drop-ins. A later key replaces an earlier one, or with a `+` adds to it.
-fn read_config(path: &Path) -> yaml::Mapping {
+pub fn read_config(path: &Path, ignored_drop_in: Option<&str>) -> yaml::Mapping {
     let folder = PathBuf::from(format!("{}.d", path.display()));
     let mut files = yaml::list(&folder).unwrap_or_default();
     files.retain(|file| yaml::is_file_ending_in(file, &[".yaml", ".yml"]));
+    files.retain(|file| ignored_drop_in.is_none_or(|name| !file.ends_with(name)));
     let mut config = yaml::Mapping::new();
     for file in std::iter::once(path.to_owned()).chain(files).filter(|file| file.exists()) {
         let layer = yaml::read(&file).inspect_err(|error| tracing::warn!("skipping: {error}"));

@@ -1,6 +1,7 @@
 //! What the kubelet that connects can tell us about itself.
 
 mod docker_config;
+mod endpoints;
 mod flags;
 mod k3s;
 mod process;
@@ -8,6 +9,7 @@ mod providers;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -16,12 +18,14 @@ use std::time::Duration;
 
 pub use crate::config::Version;
 use docker_config::DockerConfig;
+pub use endpoints::Endpoints;
 use flags::Flags;
 use process::{Process, Program};
 pub use providers::ProviderMatch;
 use providers::Providers;
 pub use settings::PullLimits;
-use settings::{Settings, Tree};
+use settings::Settings;
+pub use tree::Tree;
 
 use crate::credentials::keyring::Keyring;
 use crate::image::Repository;
@@ -37,6 +41,8 @@ pub struct Kubelet {
     pub node_name: Option<String>,
     pub kubeconfig: Option<PathBuf>,
     pub pull_limits: PullLimits,
+    /// Whether Kubernetes' own check of cached images is on, where the settings say.
+    own_check: Option<bool>,
     providers: Providers,
     docker_config: DockerConfig,
 }
@@ -75,6 +81,11 @@ impl Kubelet {
         self.providers.find(repository)
     }
 
+    /// Whether it verifies credentials for cached images itself (KEP-2535).
+    pub fn has_own_check(&self) -> bool {
+        self.own_check.unwrap_or_else(|| self.version >= "1.35".parse().ok())
+    }
+
     fn of_process(process: &Process, root: &Path) -> Self {
         let tree = Tree { root: root.to_owned(), cwd: process.cwd.clone() };
         let flags = match process.program {
@@ -92,6 +103,7 @@ impl Kubelet {
             node_name: settings.node_name(),
             kubeconfig: settings.path("kubeconfig"),
             pull_limits: settings.pull_limits(),
+            own_check: settings.own_check(),
             providers: Providers::read(settings.path("image-credential-provider-config")),
             docker_config: DockerConfig::new(&settings.root_dir(), &home, &tree),
         }

@@ -6,29 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::{ConfigError, yaml};
+use super::{ConfigError, Tree, yaml};
 
 pub struct Settings {
     flags: Flags,
     tree: Tree,
     /// The configuration file, then each drop-in.
     layers: Vec<yaml::Mapping>,
-}
-
-/// The file system as the kubelet sees it.
-#[derive(Clone, Debug)]
-pub struct Tree {
-    /// Where its `/` is for us.
-    pub root: PathBuf,
-    /// Its working folder, below `root`.
-    pub cwd: PathBuf,
-}
-
-impl Tree {
-    pub fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = self.cwd.join(path);
-        self.root.join(path.strip_prefix("/").unwrap_or(&path))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,6 +75,18 @@ impl Settings {
             },
             max_parallel,
         }
+    }
+
+    pub fn own_check(&self) -> Option<bool> {
+        const GATE: &str = "KubeletEnsureSecretPulledImages";
+        if self.key("imagePullCredentialsVerificationPolicy").is_some_and(|p| p == "NeverVerify") {
+            return Some(false);
+        }
+        let gates = self.flags.all("feature-gates").flat_map(|gates| gates.split(','));
+        let flagged = gates.filter_map(|gate| gate.trim().strip_prefix(GATE)?.strip_prefix('='));
+        let in_layer = |layer: &yaml::Mapping| layer.get("featureGates")?.get(GATE)?.as_bool();
+        let flagged = flagged.last().map(|value| value.eq_ignore_ascii_case("true"));
+        flagged.or_else(|| self.layers.iter().rev().find_map(in_layer))
     }
 
     /// A setting that has both a flag and a top-level key.

@@ -1,0 +1,107 @@
+use std::path::PathBuf;
+
+use super::{NO_CHANGE, hold_signals, say};
+use crate::cli::output::note;
+use crate::cli::status::describe_mode;
+use crate::config::{Config, Period};
+use crate::install::{Installation, Record, Request, Target};
+use crate::policy::{Mode, PreloadPolicy};
+use crate::proto::admin as api;
+use crate::text::printable;
+
+/// Put pullproof between this node's kubelet and its runtime, or upgrade or reconfigure it
+///
+/// It starts the service, proves that it answers, and only then restarts the kubelet. No container
+/// restarts. If a step fails, it rolls back. Running it again changes only what differs.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pullproof install --dry-run
+  pullproof install
+  pullproof install --mode enforce
+  pullproof install --root /mnt/node-image --config-from pullproof.yaml")]
+pub struct InstallArgs {
+    /// [default: the configured mode, and audit on a new node]
+    #[arg(long)]
+    mode: Option<Mode>,
+    /// Check this file, and make it the node's configuration
+    #[arg(long, value_name = "FILE")]
+    config_from: Option<PathBuf>,
+    /// Show a diff, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Change the files of a node image in this folder, and start nothing
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// The pullproof program to put on the node [default: this one]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Only move an installed node to this program; leave the kubelet and the settings alone
+    #[arg(long, conflicts_with_all = ["mode", "config_from"])]
+    upgrade_only: bool,
+    /// How long the restarted kubelet has to come through, before the change is rolled back
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    timeout: Period,
+}
+
+impl InstallArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let not_installed =
+            if self.dry_run { NO_CHANGE } else { "pullproof is not installed here." };
+        if self.upgrade_only && !Record::exists(self.root.as_deref()) {
+            say(not_installed);
+            return Ok(());
+        }
+        anyhow::ensure!(!self.timeout.0.is_zero(), "no kubelet comes back within --timeout 0");
+        let target = Target::new(self.root.as_deref())?;
+        let _lock = (!self.dry_run).then(|| target.lock()).transpose()?;
+        let request = Request {
+            mode: self.mode,
+            config_from: self.config_from,
+            binary: self.binary.unwrap_or("/proc/self/exe".into()),
+            upgrade_only: self.upgrade_only,
+            timeout: self.timeout.0,
+        };
+        let Some(installation) = Installation::prepare(&target, &request).await? else {
+            say(not_installed);
+            return Ok(());
+        };
+        for warning in installation.warnings() {
+            note(format_args!("warning: {}", printable(warning)));
+        }
+        let changes = installation.describe();
+        if self.dry_run {
+            say(if changes.is_empty() { NO_CHANGE } else { &changes });
+            return Ok(());
+        }
+        if changes.is_empty() {
+            say("pullproof is installed, and nothing needs to change.");
+        } else {
+            installation.run(&hold_signals()?).await?;
+        }
+        sum_up(installation.config(), installation.status().await);
+        Ok(())
+    }
+}
+
+fn sum_up(config: &Config, status: Option<api::StatusReply>) {
+    let status = status.unwrap_or_default();
+    let mode = status.mode.as_ref().map_or_else(|| config.mode.to_string(), describe_mode);
+    say(&format!("The mode is {mode}."));
+    if config.mode != Mode::Enforce {
+        say("To enforce, read `pullproof report`, then run `pullproof install --mode enforce`.");
+    }
+    let has_seen_images = status.daemon.and_then(|daemon| daemon.runtime).is_some_and(|r| r.up);
+    let count = status.counts.filter(|_| has_seen_images).map(|counts| counts.preloaded_images);
+    let exempt = match count {
+        Some(0) => return say("0 cached images are exempt as preloaded."),
+        Some(1) => "1 cached image is".to_owned(),
+        Some(count) => format!("{count} cached images are"),
+        None if config.policy != PreloadPolicy::NeverVerifyPreloadedImages => return,
+        None => "Images that are on the node at its first start are".to_owned(),
+    };
+    say(&format!(
+        "{exempt} exempt as preloaded, and open to any pod. To close that, run \
+         `pullproof revoke --preloaded`, or set `policy: AlwaysVerify`."
+    ));
+}

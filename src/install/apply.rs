@@ -1,0 +1,252 @@
+//! Carrying a plan out, and going back if any step fails.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::files::Change;
+use super::layout::Layout;
+use super::live::{self, Live};
+use super::plan::Plan;
+use super::record::State;
+use super::{BINARY, Record, Removal, Request, SERVICE, Target, UNITS, progress, remove, settings};
+use crate::config::Config;
+use crate::proto::admin as api;
+
+pub struct Installation<'a> {
+    target: &'a Target,
+    plan: Plan,
+    timeout: Duration,
+    service_step: Option<ServiceStep>,
+    restarts_kubelet: bool,
+    /// What worked before, and so must work afterwards.
+    before: api::Daemon,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ServiceStep {
+    Reload,
+    Restart,
+}
+
+impl<'a> Installation<'a> {
+    /// Changes nothing. `None` for an upgrade where there is nothing to upgrade.
+    pub async fn prepare(target: &'a Target, request: &Request) -> anyhow::Result<Option<Self>> {
+        let state = Record::load(&target.tree)?.map(|record| record.state);
+        if request.upgrade_only && state.is_none_or(|state| state == State::Partial) {
+            return Ok(None);
+        }
+        let mut installation = Self {
+            target,
+            plan: Plan::new(target, request).await?,
+            timeout: request.timeout,
+            service_step: None,
+            restarts_kubelet: false,
+            before: api::Daemon::default(),
+        };
+        installation.look_at_what_runs().await?;
+        Ok(Some(installation))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.plan.config
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.plan.warnings
+    }
+
+    /// Empty if nothing would change.
+    pub fn describe(&self) -> String {
+        let mut text: String = self.plan.changes().map(Change::describe).collect();
+        match self.service_step {
+            Some(ServiceStep::Reload) => text += &format!("reload {SERVICE}\n"),
+            Some(ServiceStep::Restart) => text += &format!("restart {SERVICE}\n"),
+            None => {}
+        }
+        if let Some(layout) = self.running_kubelet().filter(|_| self.restarts_kubelet) {
+            text += &format!("restart {}\n", layout.unit);
+        }
+        if text.is_empty() && self.plan.record.state != State::Installed {
+            text += "finish an interrupted run\n";
+        }
+        text
+    }
+
+    pub async fn status(&self) -> Option<api::StatusReply> {
+        live::status(self.live()?.config).await
+    }
+
+    pub async fn run(&self, interrupted: &CancellationToken) -> anyhow::Result<()> {
+        let mut has_reached_kubelet = false;
+        let forward = interrupted.run_until_cancelled(self.forward(&mut has_reached_kubelet)).await;
+        let Err(error) = forward.unwrap_or_else(|| Err(anyhow!("interrupted"))) else {
+            return Ok(());
+        };
+        progress("That failed. Rolling back.");
+        match self.back(has_reached_kubelet).await {
+            Ok(()) => bail!("{error:#}\nThe change was rolled back."),
+            Err(also) => bail!(
+                "{error:#}\nThe rollback failed too: {also:#}\n\
+                 Run `pullproof uninstall`, or see \"Recovering a node by hand\" in the rollout guide."
+            ),
+        }
+    }
+
+    async fn look_at_what_runs(&mut self) -> anyhow::Result<()> {
+        let Some(live) = self.live() else { return Ok(()) };
+        let (plan, config) = (&self.plan, &self.plan.config);
+        if let Some(own) = self.running_kubelet().and_then(|layout| layout.runtime.as_ref())
+            && let Some(chosen) = &config.runtime_endpoint
+        {
+            ensure!(
+                [chosen, &config.listen].iter().any(|e| settings::is_same(
+                    &self.target.tree,
+                    e,
+                    own
+                )),
+                "runtimeEndpoint is {chosen}, but the kubelet's pods run on {own}; correct it or \
+                 leave it out. Nothing was changed."
+            );
+        }
+        let is_run = |path: &Path| path == Path::new(BINARY) || path.starts_with(UNITS);
+        let is_stale = plan.record.state != State::Installed
+            || plan.service.iter().any(|change| is_run(&change.path));
+        let service_step = match live.running_config().await.filter(|_| !is_stale) {
+            Some(running) if running == *config => None,
+            Some(running) if can_reload(&running, config) => Some(ServiceStep::Reload),
+            _ => Some(ServiceStep::Restart),
+        };
+        let restarts_kubelet = self.running_kubelet().is_some()
+            && (!plan.kubelet.is_empty()
+                || plan.record.kubelet_restart_due
+                || service_step != Some(ServiceStep::Restart) && !live.kubelet_connects().await);
+        self.before = self.status().await.and_then(|status| status.daemon).unwrap_or_default();
+        (self.service_step, self.restarts_kubelet) = (service_step, restarts_kubelet);
+        Ok(())
+    }
+
+    async fn forward(&self, has_reached_kubelet: &mut bool) -> anyhow::Result<()> {
+        let (tree, plan) = (&self.target.tree, &self.plan);
+        let mut record = plan.record.clone();
+        record.state = if plan.is_first() { State::Partial } else { State::Changing };
+        record.save(tree)?;
+        self.leave_old_ledger();
+        self.write(&plan.service).await?;
+        self.bring_service_up().await?;
+
+        if self.restarts_kubelet || !plan.kubelet.is_empty() {
+            *has_reached_kubelet = true;
+            record.kubelet_restart_due = self.restarts_kubelet;
+            record.save(tree)?;
+            self.write(&plan.kubelet).await?;
+        }
+        if let Some((live, layout)) = self.live().zip(self.running_kubelet()) {
+            if self.restarts_kubelet || !live.kubelet_connects().await {
+                *has_reached_kubelet = true;
+                live.restart_kubelet(layout.unit, self.timeout).await?;
+            }
+            progress("The kubelet comes through pullproof.");
+        } else if let Some(layout) = &plan.layout {
+            progress(format_args!(
+                "{} will come through pullproof from its next start.",
+                layout.unit
+            ));
+        }
+
+        plan.last_good.iter().try_for_each(|change| change.make(tree))?;
+        record.kubelet_restart_due &= plan.layout.is_none();
+        Record { state: State::Installed, ..record }.save(tree)
+    }
+
+    async fn bring_service_up(&self) -> anyhow::Result<()> {
+        let Some((live, step)) = self.live().zip(self.service_step) else { return Ok(()) };
+        if step == ServiceStep::Reload {
+            progress(format_args!("Reloading {SERVICE}."));
+            return live.reload_service().await;
+        }
+        progress(format_args!("Starting {SERVICE}."));
+        live.restart_service().await?;
+        // Before a node's first start, its runtime may be yet to come.
+        if self.running_kubelet().is_some() || self.before.runtime.as_ref().is_some_and(|r| r.up) {
+            live.prove_relaying().await?;
+        }
+        if self.before.kubelet.as_ref().is_some_and(|kubelet| kubelet.connected) {
+            ensure!(
+                live.kubelet_connects().await,
+                "the kubelet did not connect to pullproof again"
+            );
+        }
+        live.prove_steady(SERVICE).await?;
+        self.status().await.context("the service is up, but does not answer commands")?;
+        Ok(())
+    }
+
+    async fn back(&self, has_reached_kubelet: bool) -> anyhow::Result<()> {
+        let (tree, plan) = (&self.target.tree, &self.plan);
+        let Some(previous) = plan.previous.as_ref().filter(|_| !plan.is_first()) else {
+            let Some(removal) = Removal::of_failed_install(self.target)? else { return Ok(()) };
+            return removal.run().await;
+        };
+        let kubelet: &[Change] = if has_reached_kubelet { &plan.kubelet } else { &[] };
+        if has_reached_kubelet {
+            remove::mark_bypassed(tree, &plan.config);
+        }
+        for change in kubelet.iter().rev().chain(&plan.service).chain(&plan.last_good) {
+            change.revert(tree)?;
+        }
+        previous.save(tree)?;
+        let Some(live) = self.live() else { return Ok(()) };
+        live.systemd.run(&["daemon-reload"]).await?;
+        if self.service_step.is_some() {
+            // With settings that were broken by hand this fails, and the last good ones take over.
+            let restarted = live.restart_service().await;
+            let answers = async || self.status().await.is_some();
+            if restarted.is_err() && !live::within(self.timeout, answers).await {
+                return restarted;
+            }
+        }
+        if let Some(layout) = self.running_kubelet().filter(|_| has_reached_kubelet) {
+            live.systemd.run(&["restart", layout.unit]).await?;
+        }
+        Ok(())
+    }
+
+    /// A ledger that is left behind misses every pull from here on.
+    fn leave_old_ledger(&self) {
+        let old = settings::load(&self.target.tree, super::LAST_GOOD_CONFIG);
+        if let Some(old) = old.filter(|old| old.state_dir != self.plan.config.state_dir) {
+            remove::mark_bypassed(&self.target.tree, &old);
+        }
+    }
+
+    async fn write(&self, changes: &[Change]) -> anyhow::Result<()> {
+        for change in changes {
+            change.make(&self.target.tree)?;
+            progress(format_args!("Wrote {}.", change.path.display()));
+        }
+        let has_units = changes.iter().any(|change| change.path.starts_with(UNITS));
+        if let Some(systemd) = &self.target.systemd
+            && (has_units || self.plan.record.state != State::Installed)
+        {
+            systemd.run(&["daemon-reload"]).await?;
+        }
+        Ok(())
+    }
+
+    fn live(&self) -> Option<Live<'_>> {
+        Some(Live { systemd: self.target.systemd.as_ref()?, config: &self.plan.config })
+    }
+
+    fn running_kubelet(&self) -> Option<&Layout> {
+        self.plan.layout.as_ref().filter(|layout| layout.is_running)
+    }
+}
+
+fn can_reload(old: &Config, new: &Config) -> bool {
+    old.runtime_endpoint == new.runtime_endpoint
+        && old.state_dir == new.state_dir
+        && old.metrics_address == new.metrics_address
+}

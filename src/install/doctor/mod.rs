@@ -1,0 +1,109 @@
+//! Checks of a node, each with its fix.
+
+mod disk;
+mod path;
+mod reach;
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use super::{crashes, live};
+use crate::config::Config;
+use crate::proto::admin as api;
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub result: Verdict,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    /// It may be what the operator wants.
+    Warn,
+    /// Pods are not guarded, or the node is at risk.
+    Fail,
+}
+
+/// A check's name, from which its findings are made.
+#[derive(Clone, Copy)]
+struct Check(&'static str);
+
+/// `file_error` says what is wrong with the configuration file, if anything is.
+pub async fn examine(config: &Config, file_error: Option<String>) -> Vec<Finding> {
+    let status = live::status(config).await.unwrap_or_default();
+    let reload_error = status.daemon.as_ref().and_then(|daemon| daemon.config_error.clone());
+    let mut findings = vec![settings(file_error, reload_error), service(&status)];
+    if let Some(daemon) = &status.daemon {
+        findings.push(mode(&status.mode.clone().unwrap_or_default()));
+        findings.extend(path::through_us(config, daemon).await);
+        findings.extend(reach::findings(config, daemon).await);
+    }
+    findings.push(path::at_next_start(config).await);
+    findings.push(disk::permissions(config));
+    findings.push(disk::space(config, status.daemon.as_ref()));
+    findings
+}
+
+fn settings(file_error: Option<String>, reload_error: Option<String>) -> Finding {
+    let check = Check("config");
+    match (file_error, reload_error) {
+        (Some(error), _) => check.fail(error, "correct the file, then run `pullproof install`"),
+        (None, Some(error)) => check.warn(
+            format_args!("the last reload did not take full effect: {error}"),
+            "systemctl restart pullproof",
+        ),
+        (None, None) => check.ok("the settings are valid"),
+    }
+}
+
+fn service(status: &api::StatusReply) -> Finding {
+    let check = Check("daemon");
+    let after_crashes = "find the cause in `journalctl -u pullproof`, then run `pullproof install`";
+    match (status.daemon.is_some(), crashes::has_fallen_back()) {
+        (true, false) => check.ok(format_args!("pullproof {} answers", status.version)),
+        (true, true) => check.warn(
+            "it answers, but after repeated crashes, so perhaps as the last good version",
+            after_crashes,
+        ),
+        (false, true) => check
+            .fail("it kept crashing; a plain relay has the socket, or nothing does", after_crashes),
+        (false, false) => check.fail(
+            "it does not answer, so most checks cannot run",
+            "as root, run `pullproof install`; or name the daemon with --config or --listen",
+        ),
+    }
+}
+
+fn mode(mode: &api::ModeState) -> Finding {
+    let check = Check("mode");
+    match mode.current.as_str() {
+        "enforce" => check.ok("enforce"),
+        current if mode.overridden => {
+            check.warn(format_args!("overridden to {current}"), "pullproof mode reset")
+        }
+        current => check.warn(
+            format_args!("{current}, so a pod without proof can still start"),
+            "read `pullproof report`, then run `pullproof install --mode enforce`",
+        ),
+    }
+}
+
+impl Check {
+    fn ok(self, message: impl Display) -> Finding {
+        Finding { check: self.0, result: Verdict::Ok, message: message.to_string(), fix: None }
+    }
+
+    fn warn(self, message: impl Display, fix: impl Display) -> Finding {
+        Finding { result: Verdict::Warn, fix: Some(fix.to_string()), ..self.ok(message) }
+    }
+
+    fn fail(self, message: impl Display, fix: impl Display) -> Finding {
+        Finding { result: Verdict::Fail, ..self.warn(message, fix) }
+    }
+}

@@ -1,0 +1,104 @@
+//! What lets a pod reach an image without a proof of its own, and what proofs rely on.
+
+use std::collections::BTreeSet;
+
+use super::{Check, Finding};
+use crate::config::{Config, Verify};
+use crate::proto::admin as api;
+use crate::registry::RuntimeRegistryConfig;
+use crate::relay::Upstream;
+use crate::{admin, daemon};
+
+/// Anyone can pull everything under these.
+const PUBLIC: [&str; 8] = [
+    "registry.k8s.io/",
+    "k8s.gcr.io/",
+    "gke.gcr.io/",
+    "public.ecr.aws/",
+    "mcr.microsoft.com/",
+    "docker.io/library/",
+    "docker.io/rancher/",
+    "registry.access.redhat.com/",
+];
+const NAMED: usize = 5;
+
+pub async fn findings(config: &Config, daemon: &api::Daemon) -> Vec<Finding> {
+    let mut findings = vec![api_access(daemon)];
+    if let Some(registries) = runtime_settings(daemon).await {
+        let (mirrored, logged_in) =
+            (registries.mirrored_hosts(), registries.hosts_with_credentials());
+        findings.push(for_anyone(Check("mirrors"), "a mirror", mirrored, config));
+        findings.push(for_anyone(Check("credentials"), "a login of its own", logged_in, config));
+    }
+    findings.extend(images(config).await.map(|images| preloaded(&images)));
+    findings
+}
+
+fn api_access(daemon: &api::Daemon) -> Finding {
+    let check = Check("api");
+    let effect = "pods start more slowly, and `imagePullPolicy: Never` cannot use private images";
+    match daemon.api.as_str() {
+        "up" => check.ok("the API server answers"),
+        "untried" => check.ok("a kubeconfig is known, and has not been needed yet"),
+        "off" => check.warn(
+            format_args!("not in use, so {effect}"),
+            "leave `kubeconfig` at auto, and let the kubelet connect",
+        ),
+        _ => check.warn(
+            format_args!("{}; {effect}", daemon.api_error.as_deref().unwrap_or("it is down")),
+            "check the kubelet's kubeconfig, and the way to the API server",
+        ),
+    }
+}
+
+async fn runtime_settings(daemon: &api::Daemon) -> Option<RuntimeRegistryConfig> {
+    let state = daemon.runtime.as_ref().filter(|runtime| runtime.up)?;
+    let (name, socket) = (state.name.as_ref()?, state.socket.as_ref()?);
+    let info = daemon::runtime_client(Upstream::new(socket.into())).info().await;
+    Some(RuntimeRegistryConfig::read(name, &info.unwrap_or_default(), socket.as_ref()).await)
+}
+
+fn for_anyone(check: Check, means: &str, mut hosts: BTreeSet<String>, config: &Config) -> Finding {
+    let direct = config.registries.iter().filter(|(_, own)| own.verify == Verify::Direct);
+    let direct: Vec<_> = direct.map(|(host, _)| host.to_string()).collect();
+    hosts.retain(|host| !direct.contains(host) && !PUBLIC.contains(&format!("{host}/").as_str()));
+    if hosts.is_empty() {
+        return check.ok(format_args!("no private registry is reached unchecked through {means}"));
+    }
+    check.warn(
+        format_args!(
+            "the runtime has {means} for {}, so pulls may succeed for anyone",
+            list(&hosts)
+        ),
+        "for each private host, set `registries: {HOST: {verify: direct}}`",
+    )
+}
+
+async fn images(config: &Config) -> Option<Vec<api::Image>> {
+    let mut daemon = admin::connect(config).ok()??;
+    Some(daemon.images(api::ImagesRequest {}).await.ok()?.into_inner().images)
+}
+
+fn preloaded(images: &[api::Image]) -> Finding {
+    let check = Check("preloaded");
+    let is_public = |name: &String| PUBLIC.iter().any(|prefix| name.starts_with(prefix));
+    let exempt = images.iter().filter(|image| image.reason.as_deref() == Some("preloaded"));
+    let private = exempt.filter(|image| !image.names.iter().any(is_public));
+    let names: BTreeSet<_> =
+        private.map(|image| image.names.first().unwrap_or(&image.id).clone()).collect();
+    if names.is_empty() {
+        return check.ok("no exempt image looks private");
+    }
+    check.warn(
+        format_args!("any pod may run these, which look private: {}", list(&names)),
+        "run `pullproof revoke --preloaded`, or set `policy: AlwaysVerify`",
+    )
+}
+
+fn list(names: &BTreeSet<String>) -> String {
+    let shown = Vec::from_iter(names.iter().take(NAMED).map(String::as_str)).join(", ");
+    match names.len().saturating_sub(NAMED) {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}

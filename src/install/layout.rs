@@ -1,0 +1,213 @@
+//! How this node starts its kubelet, and what must be added to send it through us.
+//!
+//! We add two flags, which beat every file. kubeadm and nodeadm write their files anew, so the flags
+//! go where those tools do not reach.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::files::{FileError, read_text};
+use super::unit::{self, ExecStart, Unit};
+use super::{HEADER, Record, SERVICE, SOCKET, Target, UNITS};
+use crate::config::Endpoint;
+use crate::kubelet::{ConfigError, Endpoints, Tree};
+use crate::runtime::USUAL_SOCKETS;
+
+pub const KUBELET_UNITS: [&str; 5] = [
+    "k3s.service",
+    "k3s-agent.service",
+    "rke2-server.service",
+    "rke2-agent.service",
+    "kubelet.service",
+];
+/// Drop-ins apply in order of name, and the last one wins.
+const UNIT_DROP_IN: &str = "zz-pullproof.conf";
+const RANCHER_DROP_IN: &str = "zz-pullproof.yaml";
+
+pub struct Layout {
+    pub unit: &'static str,
+    pub is_running: bool,
+    /// Where the kubelet's own settings send it. `None` until it has some.
+    pub runtime: Option<Endpoint>,
+    pub image: Option<Endpoint>,
+    command: ExecStart,
+    /// The configuration file of k3s or RKE2.
+    rancher_config: Option<PathBuf>,
+}
+
+pub enum Edit {
+    File { path: PathBuf, text: String },
+    Insertion { path: PathBuf, whole: String, inserted: String },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LayoutError {
+    #[error("{0} is not supported: it manages the kubelet's settings itself. Nothing was changed.")]
+    Unsupported(&'static str),
+    #[error("{0}. Nothing was changed.\n{BY_HAND}")]
+    Unknown(String),
+    #[error("{0}; the kubelet would not start again, so mend that first. Nothing was changed.")]
+    Broken(ConfigError),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+const BY_HAND: &str = "\
+To install by hand:
+  1. Run `pullproof serve --mode audit --runtime-endpoint RUNTIME_SOCKET` as a service that starts
+     before the kubelet.
+  2. Give the kubelet both of these, and restart it:
+       --container-runtime-endpoint=unix:///run/pullproof/pullproof.sock
+       --image-service-endpoint=unix:///run/pullproof/pullproof.sock
+  3. Check with `pullproof doctor`.";
+
+impl Layout {
+    pub async fn discover(target: &Target, record: &Record) -> Result<Self, LayoutError> {
+        refuse_unsupported(&target.tree)?;
+        let (name, is_active) = find_unit(target).await?;
+        let mut unit = Unit::read(&target.tree, name, record)?;
+        let unknown = || LayoutError::Unknown(format!("{name} does not run a kubelet directly"));
+        let command =
+            unit.commands.pop().filter(|_| unit.commands.is_empty()).ok_or_else(unknown)?;
+        let words = unit.expand(&command);
+        let (program, arguments) = words.split_first().ok_or_else(unknown)?;
+        let cwd = unit.working_directory.clone().unwrap_or("/".into());
+        let tree = Tree { cwd, ..target.tree.clone() };
+
+        let (endpoints, rancher_config) = match program.rsplit('/').next() {
+            Some("kubelet") => (Endpoints::of_kubelet(arguments, &tree), None),
+            Some(product @ ("k3s" | "rke2")) => {
+                let variable = format!("{}_CONFIG_FILE", product.to_uppercase());
+                let variable = unit.environment.get(&variable).map(String::as_str);
+                let config = Endpoints::rancher_config(product, arguments, variable);
+                let found =
+                    Endpoints::of_rancher(product, arguments, &config, RANCHER_DROP_IN, &tree);
+                (found, Some(config))
+            }
+            _ => return Err(unknown()),
+        };
+        // Until kubeadm writes its configuration, a kubelet starts and fails again and again.
+        let (endpoints, is_running) = match endpoints {
+            Ok(endpoints) => (endpoints, is_active),
+            Err(ConfigError::Read { source, .. }) if source.kind() == ErrorKind::NotFound => {
+                (Endpoints::default(), false)
+            }
+            Err(error) => return Err(LayoutError::Broken(error)),
+        };
+        let [containerd, _, k3s] = USUAL_SOCKETS;
+        let default =
+            if rancher_config.is_some() { Some(k3s) } else { is_running.then_some(containerd) };
+        let runtime = parse(endpoints.runtime)?.or(default.map(|path| Endpoint(path.into())));
+        let image = parse(endpoints.image)?;
+        Ok(Self { unit: name, is_running, runtime, image, command, rancher_config })
+    }
+
+    pub fn edits(&self, listen: &Endpoint) -> Result<Vec<Edit>, LayoutError> {
+        let flags = Endpoints::FLAGS.map(|flag| format!("{flag}={listen}"));
+        let spelled = |prefix| flags.iter().map(|flag| format!(" {prefix}{flag}")).collect();
+        let ExecStart { file, file_text, end, line } = &self.command;
+        let mut drop_in =
+            format!("{HEADER}[Unit]\nWants={SOCKET} {SERVICE}\nAfter={SOCKET} {SERVICE}\n");
+        let mut edits = Vec::new();
+
+        let inserted: Option<String> = match &self.rancher_config {
+            None => Some(spelled("--")),
+            // A list on the command line replaces the one in the files.
+            Some(_) if line.contains("--kubelet-arg") => Some(spelled("--kubelet-arg=")),
+            Some(config) => {
+                let text = format!("{HEADER}kubelet-arg+:\n  - {}\n", flags.join("\n  - "));
+                edits.push(Edit::File { path: rancher_drop_in(config), text });
+                None
+            }
+        };
+        match inserted {
+            // A copy of this command would hide the operator's next change to it.
+            Some(inserted) if self.is_written_by_hand() => {
+                let whole = [&file_text[..*end], &inserted, &file_text[*end..]].concat();
+                edits.push(Edit::Insertion { path: file.clone(), whole, inserted });
+            }
+            Some(_)
+                if file.extension() == Some("conf".as_ref())
+                    && file.file_name() > Some(UNIT_DROP_IN.as_ref()) =>
+            {
+                let problem =
+                    format!("{file:?} would override {UNIT_DROP_IN}; give it an earlier name");
+                return Err(LayoutError::Unknown(problem));
+            }
+            Some(inserted) => {
+                drop_in += &format!(
+                    "\n[Service]\n# From {}, with two more flags.\n\
+                     # If the command changes there, run `pullproof install` again.\n\
+                     ExecStart=\nExecStart={line}{inserted}\n",
+                    file.display()
+                );
+            }
+            None => {}
+        }
+        edits.insert(0, Edit::File { path: unit_drop_in(self.unit), text: drop_in });
+        Ok(edits)
+    }
+
+    fn is_written_by_hand(&self) -> bool {
+        let has_flags = unit::words(&self.command.line).iter().any(|word| word.starts_with("--"));
+        has_flags && self.command.file.starts_with(UNITS)
+    }
+}
+
+pub fn usual_drop_ins() -> impl Iterator<Item = PathBuf> {
+    let configs = ["k3s", "rke2"].map(|product| Endpoints::rancher_config(product, &[], None));
+    KUBELET_UNITS.map(unit_drop_in).into_iter().chain(configs.map(|path| rancher_drop_in(&path)))
+}
+
+pub fn is_drop_in(path: &Path) -> bool {
+    path.ends_with(UNIT_DROP_IN) || path.ends_with(RANCHER_DROP_IN)
+}
+
+fn unit_drop_in(unit: &str) -> PathBuf {
+    format!("{UNITS}/{unit}.d/{UNIT_DROP_IN}").into()
+}
+
+fn rancher_drop_in(config: &Path) -> PathBuf {
+    Path::new("/").join(config).with_added_extension("d").join(RANCHER_DROP_IN)
+}
+
+fn refuse_unsupported(tree: &Tree) -> Result<(), LayoutError> {
+    let release = read_text(tree, Path::new("/etc/os-release"))?.unwrap_or_default();
+    let id = release.lines().find_map(|line| line.strip_prefix("ID=")).unwrap_or_default();
+    let system = match id.trim_matches('"') {
+        "bottlerocket" => "Bottlerocket",
+        "talos" => "Talos",
+        "rhcos" | "scos" => "OpenShift",
+        _ if tree.resolve("/etc/machine-config-daemon").exists() => "OpenShift",
+        _ => return Ok(()),
+    };
+    Err(LayoutError::Unsupported(system))
+}
+
+/// The unit that runs, or else one that is enabled, or else the first that exists.
+async fn find_unit(target: &Target) -> Result<(&'static str, bool), LayoutError> {
+    let mut present = KUBELET_UNITS.to_vec();
+    present.retain(|name| Unit::path(&target.tree, name).is_some());
+    if let Some(systemd) = &target.systemd {
+        for name in &present {
+            if systemd.main_pid(name).await.is_some() {
+                return Ok((name, true));
+            }
+        }
+    }
+    let enabled = present.iter().find(|name| Unit::is_enabled(&target.tree, name));
+    let name = enabled.or(present.first()).ok_or_else(|| {
+        LayoutError::Unknown(format!("none of {} is here", KUBELET_UNITS.join(", ")))
+    })?;
+    Ok((name, false))
+}
+
+fn parse(endpoint: Option<String>) -> Result<Option<Endpoint>, LayoutError> {
+    let unknown = |problem| LayoutError::Unknown(format!("the kubelet's endpoint {problem}"));
+    match endpoint {
+        Some(text) if text.contains("dockershim") || text.contains("cri-dockerd") => {
+            Err(unknown(format!("{text:?} is Docker's, and pullproof knows containerd and CRI-O")))
+        }
+        other => other.map(|text| text.parse().map_err(unknown)).transpose(),
+    }
+}

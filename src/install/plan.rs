@@ -1,0 +1,221 @@
+//! Which files must change for a node to be as the operator asks. Making a plan changes nothing.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use rustix::fs::Access;
+
+use super::files::{Change, FileError, read_link, read_text};
+use super::layout::{Edit, Layout};
+use super::record::{self, Entry, State, hash};
+use super::settings::{self, Settings};
+use super::{
+    BINARY, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, PACKAGED_BINARY, Record, SERVICE, SOCKET,
+    Target, UNITS, remove,
+};
+use crate::config::{Config, DEFAULT_PATH};
+use crate::kubelet::Tree;
+use crate::policy::Mode;
+
+const COMMAND_LINK: &str = "/usr/local/bin/pullproof";
+
+pub struct Request {
+    pub mode: Option<Mode>,
+    pub config_from: Option<PathBuf>,
+    pub binary: PathBuf,
+    /// Leave the configuration and the kubelet as they are.
+    pub upgrade_only: bool,
+    /// For the kubelet to come through, once it is restarted.
+    pub timeout: Duration,
+}
+
+pub struct Plan {
+    pub previous: Option<Record>,
+    /// As it will be once all is done.
+    pub record: Record,
+    pub config: Config,
+    /// `None` where the kubelet is left alone.
+    pub layout: Option<Layout>,
+    pub service: Vec<Change>,
+    /// Made once the service answers.
+    pub kubelet: Vec<Change>,
+    /// Made once everything works.
+    pub last_good: Vec<Change>,
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    pub async fn new(target: &Target, request: &Request) -> anyhow::Result<Self> {
+        let tree = &target.tree;
+        let previous = Record::load(tree)?;
+        let record = previous.clone().unwrap_or_else(Record::new);
+        let layout = if request.upgrade_only {
+            None
+        } else {
+            Some(Layout::discover(target, &record).await?)
+        };
+        let installed = previous.as_ref().and_then(|_| settings::installed(tree));
+        let Settings { text, config, warnings } =
+            Settings::choose(tree, request, layout.as_ref(), installed.as_ref())?;
+        let mut plan = Self {
+            previous,
+            record,
+            config,
+            layout,
+            service: Vec::new(),
+            kubelet: Vec::new(),
+            last_good: Vec::new(),
+            warnings,
+        };
+        plan.add_programs(tree, &request.binary)?;
+        plan.add_config(tree, text)?;
+        plan.add_units(tree)?;
+        if let Some(layout) = &plan.layout {
+            plan.kubelet = kubelet_changes(tree, &mut plan.record, layout, &plan.config)?;
+        }
+        for changes in [&mut plan.service, &mut plan.kubelet, &mut plan.last_good] {
+            changes.retain(Change::is_needed);
+        }
+        plan.note_new_folders(tree);
+        Ok(plan)
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.service.iter().chain(&self.kubelet).chain(&self.last_good)
+    }
+
+    /// Whether the node has had a working pullproof to go back to.
+    pub fn is_first(&self) -> bool {
+        self.record.state == State::Partial
+    }
+
+    fn add_programs(&mut self, tree: &Tree, binary: &Path) -> anyhow::Result<()> {
+        let bytes = std::fs::read(binary).with_context(|| format!("cannot read {binary:?}"))?;
+        ensure!(bytes.starts_with(b"\x7fELF"), "{binary:?} is not a Linux program");
+        let bytes = Some(Bytes::from(bytes));
+        self.service.push(Change::program(tree, Path::new(BINARY), bytes.clone())?);
+        // The service starts through the last good program, so there must always be one.
+        let last_good = Change::program(tree, Path::new(LAST_GOOD_BINARY), bytes)?;
+        let is_due_now = self.is_first() || last_good.before.is_none();
+        if is_due_now { &mut self.service } else { &mut self.last_good }.push(last_good);
+
+        for (path, entry) in programs_and_links() {
+            if let Entry::Link { target } = &entry {
+                if path == Path::new(COMMAND_LINK) && !lacks_command(tree) {
+                    continue;
+                }
+                self.service.push(Change::link(tree, &path, Some(target.clone())));
+            }
+            self.record.files.insert(path, entry);
+        }
+        Ok(())
+    }
+
+    fn add_config(&mut self, tree: &Tree, text: String) -> Result<(), FileError> {
+        let copy = claim(tree, &mut self.record, Path::new(LAST_GOOD_CONFIG), text.clone())?;
+        self.last_good.push(copy);
+        let path = Path::new(DEFAULT_PATH);
+        // What the operator has written is what uninstall must leave.
+        if is_edited(tree, &self.record, path)? {
+            self.record.files.remove(path);
+        }
+        self.service.push(claim(tree, &mut self.record, path, text)?);
+        Ok(())
+    }
+
+    fn add_units(&mut self, tree: &Tree) -> Result<(), FileError> {
+        let service = include_str!("../../deploy/systemd/pullproof.service");
+        let socket = include_str!("../../deploy/systemd/pullproof.socket");
+        let [usual, listen] =
+            [&Config::default(), &self.config].map(|c| c.listen.0.display().to_string());
+        let units =
+            [service.replace(PACKAGED_BINARY, LAST_GOOD_BINARY), socket.replace(&usual, &listen)];
+        for (path, text) in unit_paths().into_iter().zip(units) {
+            if self.record.state == State::Installed && is_edited(tree, &self.record, &path)? {
+                self.warnings.push(format!(
+                    "{} has been edited, and stays as it is; move the change into a drop-in \
+                     (`systemctl edit`) and delete the file, to get the current one",
+                    path.display()
+                ));
+            } else {
+                self.service.push(claim(tree, &mut self.record, &path, format!("{HEADER}{text}"))?);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_new_folders(&mut self, tree: &Tree) {
+        let paths = self.record.files.keys().map(PathBuf::as_path).chain([Path::new(record::PATH)]);
+        let folders = paths.flat_map(|path| path.ancestors().skip(1));
+        let missing = folders.filter(|folder| !tree.resolve(folder).exists());
+        self.record.folders.extend(missing.map(Path::to_owned));
+    }
+}
+
+/// What sends the kubelet through us, and what undoes an earlier way of doing so.
+pub fn kubelet_changes(
+    tree: &Tree,
+    record: &mut Record,
+    layout: &Layout,
+    config: &Config,
+) -> anyhow::Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for edit in layout.edits(&config.listen)? {
+        changes.push(match edit {
+            Edit::File { path, text } => claim(tree, record, &path, text)?,
+            Edit::Insertion { path, whole, inserted } => {
+                let summary = Some(format!("add{inserted} to ExecStart"));
+                let change = Change { summary, ..Change::text(tree, &path, Some(whole))? };
+                record.files.insert(path, Entry::Insertion { text: inserted });
+                change
+            }
+        });
+    }
+    for (path, entry) in &record.files {
+        if remove::is_for_kubelet(path, entry) && changes.iter().all(|new| new.path != *path) {
+            changes.extend(remove::undo(tree, path, entry)?);
+        }
+    }
+    changes.retain(Change::is_needed);
+    Ok(changes)
+}
+
+pub fn unit_paths() -> [PathBuf; 2] {
+    [SERVICE, SOCKET].map(|name| Path::new(UNITS).join(name))
+}
+
+pub fn programs_and_links() -> [(PathBuf, Entry); 5] {
+    let wanted_by = |target, name| {
+        let link = Entry::Link { target: Path::new(UNITS).join(name) };
+        (format!("{UNITS}/{target}.target.wants/{name}").into(), link)
+    };
+    [
+        (BINARY.into(), Entry::Program),
+        (LAST_GOOD_BINARY.into(), Entry::Program),
+        (COMMAND_LINK.into(), Entry::Link { target: BINARY.into() }),
+        wanted_by("sockets", SOCKET),
+        wanted_by("multi-user", SERVICE),
+    ]
+}
+
+/// Plans to write a file, and notes in the record what it replaces.
+fn claim(tree: &Tree, record: &mut Record, path: &Path, text: String) -> Result<Change, FileError> {
+    let original = record.read_without_us(tree, path)?;
+    record.files.insert(path.to_owned(), Entry::Text { sha256: hash(&text), original });
+    Change::text(tree, path, Some(text))
+}
+
+fn is_edited(tree: &Tree, record: &Record, path: &Path) -> Result<bool, FileError> {
+    let Some(Entry::Text { sha256, .. }) = record.files.get(path) else { return Ok(false) };
+    Ok(read_text(tree, path)?.is_some_and(|text| hash(&text) != *sha256))
+}
+
+/// Whether `pullproof` would not be found by a shell, and can be made so.
+fn lacks_command(tree: &Tree) -> bool {
+    let is_writable = rustix::fs::access(tree.resolve("/usr/local/bin"), Access::WRITE_OK).is_ok();
+    is_writable
+        && read_link(tree, Path::new(COMMAND_LINK)).is_none()
+        && [PACKAGED_BINARY, COMMAND_LINK].iter().all(|path| !tree.resolve(path).exists())
+}
