@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    format: u32,
+    pub(super) format: u32,
     pub(super) state: State,
     /// The kubelet's files have changed since it started.
     pub(super) kubelet_restart_due: bool,

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# The steps on a node that has pullproof.
+
+in_audit_mode_a_relay_takes_over_from_a_crashing_daemon() {
+  crash_daemon_thrice
+  exits 3 pullproof doctor
+  said "FAIL +daemon +it kept crashing"
+  exits 0 test -f /var/lib/pullproof/bypassed
+  owner_runs before owner-through-the-relay
+  node systemctl restart pullproof
+  await_kubelet_through
+}
+
+enforcing_needs_no_restart_and_stops_the_theft() {
+  local before
+  before=$(pid_of kubelet && pid_of pullproof)
+  install_pullproof --mode enforce
+  same "a process" "$before" "$(pid_of kubelet && pid_of pullproof)"
+  owner_runs guarded
+  thief_is_refused guarded thief
+  exits 0 pullproof doctor
+  # The API and the kubelet's version show that the unit's hardening leaves the daemon what it needs.
+  said "ok +api +the API server answers.*WARN +preloaded +[^
+]*unused:1"
+  exits 0 pullproof status
+  said "version 1\.[0-9]+"
+}
+
+in_enforce_mode_no_relay_takes_over() {
+  crash_daemon_thrice
+  thief_is_refused guarded thief-after-crashes
+  node systemctl restart pullproof
+}
+
+pods_start_throughout_a_restart_and_an_upgrade() {
+  local before stream pod
+  before=$(pid_of kubelet && socket_identity)
+  stream_pods &
+  stream=$!
+  await "the first pod of the stream" is_running stream-1
+  exits 0 systemctl restart pullproof
+  dpkg_install 0 newer
+  said "Starting pullproof.service"
+  exits 0 cmp /usr/bin/pullproof "/proc/$(pid_of pullproof)/exe"
+  touch "$WORK/end-stream"
+  wait $stream
+  while read -r pod; do await_running "$pod" </dev/null; done <"$WORK/stream"
+  echo "$(wc -l <"$WORK/stream") pods started"
+  same "the kubelet or its socket" "$before" "$(pid_of kubelet && socket_identity)"
+  cluster kubectl get events --field-selector type=Warning | grep pod/stream- >"$WORK/warnings" || true
+  same "the stream's warnings" "" "$(<"$WORK/warnings")"
+}
+
+stream_pods() {
+  local number=0
+  until [[ -f $WORK/end-stream || ! -d $WORK ]] || ((++number > 30)); do
+    create_pod stream-$number "$PRIVATE_REGISTRY/guarded:1" login
+    echo stream-$number >>"$WORK/stream"
+    sleep 0.5
+  done
+}
+
+socket_identity() {
+  node stat --format '%i %z' /run/pullproof/pullproof.sock
+}
+
+an_upgrade_to_a_program_that_exits_at_once_goes_back() {
+  local before
+  before=$(pid_of kubelet && socket_identity && node_files)
+  dpkg_install 1 broken
+  exits 0 systemctl restart pullproof
+  exits 1 "$KEPT" install --upgrade-only --binary /usr/bin/pullproof
+  said "did not start.*was rolled back"
+  dpkg_install 0 newer
+  exits 0 cmp /usr/bin/pullproof "/proc/$(pid_of pullproof)/exe"
+  same "the node" "$before" "$(pid_of kubelet && socket_identity && node_files)"
+
+  # As if the installer had been killed just after it put the program in place.
+  node sh -c "cp /usr/bin/false $KEPT.new && mv $KEPT.new $KEPT"
+  exits 1 systemctl restart pullproof
+  await "the last good program to take over" node pullproof status
+  exits 0 readlink "/proc/$(pid_of pullproof)/exe"
+  said last-good
+  install_pullproof
+  same "the node" "$before" "$(pid_of kubelet && socket_identity && node_files)"
+}
+
+settings_that_do_not_come_up_go_back() {
+  local before
+  before=$(pid_of kubelet && node_files)
+  # The API server has this port.
+  printf 'mode: enforce\nmetricsAddress: 127.0.0.1:6443\n' >"$WORK/taken.yaml"
+  "$HERE/node" copy "$WORK/taken.yaml" /root/taken.yaml
+  exits 1 pullproof install --config-from /root/taken.yaml
+  said "cannot serve metrics.*was rolled back"
+  same "the node" "$before" "$(pid_of kubelet && node_files)"
+
+  node sh -c 'echo "polcy: AlwaysVerify" >>/etc/pullproof/config.yaml'
+  exits 1 systemctl restart pullproof
+  await "the last good settings to take over" node pullproof status
+  thief_is_refused guarded thief-after-a-typo
+  node sed -i /polcy/d /etc/pullproof/config.yaml
+  install_pullproof
+  same "the node" "$before" "$(pid_of kubelet && node_files)"
+}
+
+no_container_has_restarted_and_the_node_has_stayed_ready() {
+  same "the first containers" "$(<"$WORK/containers")" "$(first_containers)"
+  same "a restart count" 0 "$(cluster kubectl get pods -o \
+    'jsonpath={range .items[*].status.containerStatuses[*]}{.restartCount}{"\n"}{end}' | sort -u)"
+  same "the node's readiness" "True kubelet is posting ready status" "$(sed 's/\. AppArmor.*//' "$CLUSTER/log/readiness.log" | sort -u)"
+  (($(longest_silence) < 40)) || die "the kubelet was silent for $(longest_silence) s"
+  echo "the longest gap between heartbeats was $(longest_silence) s"
+}
