@@ -80,13 +80,22 @@ impl StateDir {
         Ok(contents)
     }
 
-    /// Says that the kubelet is about to reach the runtime without us. The next start takes no
-    /// unknown image for preloaded, and adopts the pods that were started meanwhile.
+    /// Says that the kubelet is about to reach the runtime without us. No unknown image counts
+    /// as preloaded until a later run has adopted the pods that were started meanwhile.
     pub fn mark_bypassed(&self) -> io::Result<()> {
         if !self.0.exists() {
             return Ok(());
         }
         create_synced(&self.bypassed_path())
+    }
+
+    pub(super) fn is_bypassed(&self) -> bool {
+        self.bypassed_path().try_exists().unwrap_or(true)
+    }
+
+    /// A file that stays only keeps us careful.
+    pub(super) fn end_bypass(&self) {
+        remove(&self.bypassed_path()).ok();
     }
 
     pub(super) fn create(&self) -> io::Result<()> {
@@ -119,7 +128,7 @@ impl StateDir {
         File::open(self.images_path())?.sync_all()
     }
 
-    pub(super) fn bypassed_path(&self) -> PathBuf {
+    fn bypassed_path(&self) -> PathBuf {
         self.0.join("bypassed")
     }
 
@@ -209,6 +218,8 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = create(&staging)?;
     file.write_all(bytes)?;
     file.sync_data()?;
+    #[cfg(test)]
+    super::simulation::before_write(path)?;
     fs::rename(staging, path)
 }
 
@@ -219,10 +230,14 @@ fn create_synced(path: &Path) -> io::Result<()> {
 }
 
 fn create(path: &Path) -> io::Result<File> {
+    #[cfg(test)]
+    super::simulation::before_write(path)?;
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-pub fn remove(path: &Path) -> io::Result<()> {
+fn remove(path: &Path) -> io::Result<()> {
+    #[cfg(test)]
+    super::simulation::before_write(path)?;
     match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result,

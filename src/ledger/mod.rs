@@ -10,6 +10,8 @@ mod startup;
 mod writer;
 
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
@@ -24,6 +26,8 @@ use tokio::time::Instant;
 
 pub use arrivals::{PullScope, PullTicket};
 pub use files::{ModeOverride, StateDir};
+#[cfg(test)]
+pub use simulation::SimulatedDisk;
 
 use crate::credentials::{AuthHash, Credentials, HashKey};
 use crate::image::{Image, ImageId, Repository};
@@ -41,6 +45,7 @@ pub struct Ledger {
     arrivals: Arc<Mutex<Arrivals>>,
     key: HashKey,
     clock: Clock,
+    dir: StateDir,
     /// `None` when the folder belongs to a newer version, and must not be touched.
     disk: Option<Disk>,
 }
@@ -55,6 +60,8 @@ struct Disk {
     writer: Writer,
     marker: Marker,
     marked: OnceCell<()>,
+    /// A bypass that is announced while we run lies ahead, so only the next run may end it.
+    began_bypassed: bool,
     _lock: std::fs::File,
 }
 
@@ -127,7 +134,11 @@ impl Ledger {
 
     /// Gives every listed image a record, and drops the records of images that are gone.
     pub fn apply_listing(&self, start: ListingStart, images: &[Image]) {
+        let is_bypassed = self.dir.is_bypassed();
         let mut arrivals = self.arrivals.lock();
+        if is_bypassed {
+            arrivals.doubt(PullScope::Anything);
+        }
         for image in images {
             if self.contains(image.id) {
                 self.note_pinned(image);
@@ -163,7 +174,12 @@ impl Ledger {
         self.index.node.lock().adopted
     }
 
+    /// The kubelet is back, which also ends a bypass.
     pub fn set_adopted(&self) {
+        if self.disk.as_ref().is_some_and(|disk| disk.began_bypassed) {
+            self.arrivals.lock().doubt(PullScope::Anything);
+            self.dir.end_bypass();
+        }
         self.update_node(|node| node.adopted = true);
     }
 

@@ -46,6 +46,7 @@ impl Ledger {
             arrivals: Arc::new(Mutex::new(Arrivals::default())),
             key: stored_key.map_or_else(HashKey::generate, Ok).map_err(failed)?,
             clock: Clock::new(wall),
+            dir: dir.clone(),
             disk: None,
         };
 
@@ -62,7 +63,7 @@ impl Ledger {
             return Ok(ledger);
         }
 
-        let was_bypassed = dir.bypassed_path().exists();
+        let was_bypassed = dir.is_bypassed();
         let is_new = contents.records.is_empty() && contents.unreadable.is_empty();
         let mut doubt = if was_bypassed {
             Some("the kubelet ran without pullproof")
@@ -87,14 +88,12 @@ impl Ledger {
             ledger.arrivals.lock().doubt(PullScope::Anything);
         }
         let marked = OnceCell::new_with((!is_new || doubt.is_some()).then(|| marker.set()));
-        if is_writable {
-            files::remove(&dir.bypassed_path()).ok();
-        }
 
         let unsaved_key = has_new_key.then(|| Zeroizing::new(ledger.key.as_bytes().to_vec()));
         let writer =
             Writer::start(dir.clone(), ledger.index.clone(), unsaved_key).map_err(failed)?;
-        ledger.disk = Some(Disk { writer, marker, marked, _lock: lock });
+        ledger.disk =
+            Some(Disk { writer, marker, marked, began_bypassed: was_bypassed, _lock: lock });
         ledger.distrust_times_from_the_future();
         if has_new_key && !is_new {
             tracing::warn!("the ledger's key is lost, so every proof must be made again");

@@ -136,6 +136,28 @@ async fn images_that_came_while_we_were_out_of_the_path_are_not_preloaded() {
 }
 
 #[tokio::test]
+async fn nothing_is_preloaded_from_the_start_of_a_bypass_until_the_kubelet_is_back() {
+    let node = Node::with_pulled(&image(1)).await;
+    let ledger = node.open();
+    StateDir(node.path("")).mark_bypassed().unwrap();
+    ledger.set_adopted();
+    assert_eq!(preloaded(&ledger, [image(2)]), [false]);
+    ledger.close().await;
+    drop(ledger);
+
+    let ledger = node.open();
+    assert!(!ledger.is_adopted());
+    for n in [3, 4] {
+        a_minute_passes().await;
+        assert_eq!(preloaded(&ledger, [image(n)]), [false]);
+    }
+    ledger.set_adopted();
+    a_minute_passes().await;
+    assert_eq!(preloaded(&ledger, [image(5)]), [false]);
+    assert_eq!(preloaded(&ledger, [image(6)]), [true]);
+}
+
+#[tokio::test]
 async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let node = Node::with_pulled(&image(1)).await;
     let ledger = node.open();

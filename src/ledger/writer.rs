@@ -1,6 +1,6 @@
 //! The thread that brings the disk up to date, so that no call waits for it.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -32,7 +32,7 @@ struct Queue {
 
 #[derive(Default)]
 struct Changes {
-    records: HashSet<ImageId>,
+    records: BTreeSet<ImageId>,
     node: bool,
 }
 
@@ -49,10 +49,20 @@ impl Writer {
         index: Arc<Index>,
         unsaved_key: Option<Zeroizing<Vec<u8>>>,
     ) -> io::Result<Self> {
-        let queue = Arc::new((Mutex::default(), Condvar::new()));
+        let queue = Arc::new((Mutex::<Queue>::default(), Condvar::new()));
         let (report, progress) = watch::channel(Progress { attempted: 0, succeeded: true });
         let backlog = Backlog { dir, index, unsaved_key, changes: Changes::default() };
         let shared = queue.clone();
+        #[cfg(test)]
+        if let Some(disk) = super::SimulatedDisk::under(&backlog.dir.0) {
+            let mut backlog = backlog;
+            disk.take_over_writer(move || {
+                let last = *report.borrow();
+                let is_idle = last.succeeded && shared.0.lock().requested == last.attempted;
+                is_idle || backlog.attempt(&shared.0, &report)
+            });
+            return Ok(Self { queue, progress, thread: None });
+        }
         let thread = std::thread::Builder::new().name("ledger".into());
         let thread = thread.spawn(move || backlog.run(&shared.0, &shared.1, &report))?;
         Ok(Self { queue, progress, thread: Some(thread) })
@@ -109,33 +119,41 @@ impl Backlog {
     fn run(mut self, queue: &Mutex<Queue>, wake: &Condvar, report: &watch::Sender<Progress>) {
         loop {
             let last = *report.borrow();
-            let mut queue = queue.lock();
+            let mut locked = queue.lock();
             let is_idle = |queue: &mut Queue| queue.requested == last.attempted;
             if last.succeeded {
-                wake.wait_while(&mut queue, is_idle);
+                wake.wait_while(&mut locked, is_idle);
             } else {
-                wake.wait_while_for(&mut queue, is_idle, RETRY_PAUSE);
+                wake.wait_while_for(&mut locked, is_idle, RETRY_PAUSE);
             }
-            if queue.stopped {
+            if locked.stopped {
                 return;
             }
-            let (new, attempted) = (std::mem::take(&mut queue.changes), queue.requested);
-            drop(queue);
-
-            self.changes.records.extend(new.records);
-            self.changes.node |= new.node;
-            let result = self.write();
-            match (&result, last.succeeded) {
-                (Err(error), true) => tracing::error!(
-                    "cannot write the ledger in {}: {error}; going on from memory until the \
-                     folder is writable and has room",
-                    self.dir.0.display()
-                ),
-                (Ok(()), false) => tracing::info!("the ledger is on disk again"),
-                _ => {}
-            }
-            report.send_replace(Progress { attempted, succeeded: result.is_ok() });
+            drop(locked);
+            self.attempt(queue, report);
         }
+    }
+
+    /// Takes in what is queued, and tells whether everything could be written.
+    fn attempt(&mut self, queue: &Mutex<Queue>, report: &watch::Sender<Progress>) -> bool {
+        let mut queue = queue.lock();
+        let (new, attempted) = (std::mem::take(&mut queue.changes), queue.requested);
+        drop(queue);
+
+        self.changes.records.extend(new.records);
+        self.changes.node |= new.node;
+        let result = self.write();
+        match (&result, report.borrow().succeeded) {
+            (Err(error), true) => tracing::error!(
+                "cannot write the ledger in {}: {error}; going on from memory until the folder \
+                 is writable and has room",
+                self.dir.0.display()
+            ),
+            (Ok(()), false) => tracing::info!("the ledger is on disk again"),
+            _ => {}
+        }
+        report.send_replace(Progress { attempted, succeeded: result.is_ok() });
+        result.is_ok()
     }
 
     fn write(&mut self) -> io::Result<()> {

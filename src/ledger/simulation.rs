@@ -1,0 +1,51 @@
+//! Lets a test stand in for the disk under a folder: it sees every write coming and may fail it,
+//! and it runs the writer itself, so that the same history always makes the same writes.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+static DISKS: Mutex<Vec<Weak<SimulatedDisk>>> = Mutex::new(Vec::new());
+
+/// Writes one batch, and tells whether the disk has caught up.
+type Turn = Box<dyn FnMut() -> bool + Send>;
+
+pub struct SimulatedDisk {
+    folder: PathBuf,
+    before_write: Box<dyn Fn(&Path) -> io::Result<()> + Send + Sync>,
+    writer: Mutex<Option<Turn>>,
+}
+
+impl SimulatedDisk {
+    /// Applies to everything below `folder`, until it is dropped.
+    pub fn mount(
+        folder: &Path,
+        before_write: impl Fn(&Path) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let (folder, before_write) = (folder.to_owned(), Box::new(before_write));
+        let disk = Arc::new(Self { folder, before_write, writer: Mutex::default() });
+        let mut disks = DISKS.lock();
+        disks.retain(|disk| disk.strong_count() > 0);
+        disks.push(Arc::downgrade(&disk));
+        disk
+    }
+
+    /// Gives the writer a turn, and tells whether every change so far is on disk.
+    pub fn run_writer(&self) -> bool {
+        self.writer.lock().as_mut().is_some_and(|turn| turn())
+    }
+
+    pub(super) fn under(path: &Path) -> Option<Arc<Self>> {
+        DISKS.lock().iter().filter_map(Weak::upgrade).find(|disk| path.starts_with(&disk.folder))
+    }
+
+    pub(super) fn take_over_writer(&self, turn: impl FnMut() -> bool + Send + 'static) {
+        *self.writer.lock() = Some(Box::new(turn));
+    }
+}
+
+pub(super) fn before_write(path: &Path) -> io::Result<()> {
+    SimulatedDisk::under(path).map_or(Ok(()), |disk| (disk.before_write)(path))
+}
