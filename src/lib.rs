@@ -14,6 +14,8 @@ mod install;
 mod kubelet;
 mod ledger;
 mod metrics;
+#[cfg(test)]
+mod model_test;
 mod policy;
 mod proto;
 mod registry;

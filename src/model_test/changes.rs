@@ -1,0 +1,139 @@
+//! The steps that change the world without a call to the daemon.
+
+use std::time::Duration;
+
+use super::history::{Health, PodPlan, Step, seconds};
+use super::liveness::Fact;
+use super::names::{Content, Name, Repository};
+use super::world::World;
+
+/// A doubt's minute, and the sweep that lifts it.
+pub const AFTERMATH: Duration = seconds(200);
+
+impl World {
+    pub fn change(&mut self, step: &Step) {
+        match *step {
+            Step::DeletePod(nth) => {
+                if let Some(pod) = self.nth_pod(nth).map(|number| &mut self.pods[number]) {
+                    (pod.is_deleted, pod.has_sandbox, pod.container) = (true, false, None);
+                }
+            }
+            Step::Push(repository, content) => {
+                self.tags.insert(repository, content);
+                self.manifests.insert((repository, content));
+            }
+            Step::Prune(pruned) => self.manifests.retain(|(repository, content)| {
+                *repository != pruned || self.tags[pruned] == *content
+            }),
+            Step::ToggleAccess(login, repository) => {
+                if !self.access.remove(&(login, repository)) {
+                    self.access.insert((login, repository));
+                }
+                self.liveness
+                    .upset(self.now, |f| matches!(f, Fact::Pulled(c) if c.1 == repository));
+            }
+            Step::Registry(health) => {
+                if std::mem::replace(&mut self.registry_health, health) != Health::Up {
+                    self.outage_until = self.outage_until.max(self.now + seconds(10));
+                }
+            }
+            Step::ApiIsUp(is_up) => (self.api_is_up, self.api_changed) = (is_up, self.now),
+            Step::SideLoad(repository, content) => self.side_load(repository, content),
+            Step::RemoveBehindOurBack(content) => self.remove(content),
+            Step::JumpClockByHours(hours) => self.jump_clock(hours),
+            Step::Flaky(is_flaky) => {
+                if std::mem::replace(&mut self.is_flaky, is_flaky) {
+                    self.flaky_until = self.now + seconds(5);
+                    self.outage_until = self.outage_until.max(self.now + seconds(15));
+                }
+            }
+            Step::DiskIsWritable(is_writable) => self.disk_is_read_only = !is_writable,
+            Step::CrashAfterWrites(count) => {
+                self.crash_at_writes.insert(self.figures.of("writes") + count + 1);
+            }
+            _ => unreachable!("{step:?} needs the daemon"),
+        }
+        self.note_askers();
+    }
+
+    pub fn start_without_us(&mut self, plan: &PodPlan) {
+        let number = self.add_pod(plan.clone());
+        let mut logins = self.pods[number].logins();
+        let Some(content) = logins.find_map(|login| self.registry_answer(login, plan.image).ok())
+        else {
+            return;
+        };
+        self.note(format_args!("before us, pod {number} runs {content:?}: {plan:?}"));
+        self.store(content, &[plan.image, Name::Digest(plan.image.repository().unwrap(), content)]);
+        (self.pods[number].has_sandbox, self.pods[number].container) = (true, Some(content));
+        self.safety.came_without_a_pull(self.setup, content);
+        self.safety.ran_before_us(&self.pods[number], content);
+    }
+
+    pub fn nth_pod(&self, nth: usize) -> Option<usize> {
+        self.pods.iter().filter(|pod| !pod.is_deleted).cycle().nth(nth).map(|pod| pod.number)
+    }
+
+    /// False if the pod is starting already.
+    pub fn begin_start(&mut self, number: usize) -> bool {
+        !std::mem::replace(&mut self.pods[number].is_starting, true)
+    }
+
+    pub fn end_start(&mut self, number: usize) {
+        let pod = &mut self.pods[number];
+        (pod.is_starting, pod.ensured) = (false, None);
+        pod.meant.clear();
+    }
+
+    pub fn restart_kubelet(&mut self) {
+        for number in 0..self.pods.len() {
+            self.end_start(number);
+            self.pods[number].seen += 1;
+        }
+    }
+
+    /// A pod that has no sandbox for an hour has ended.
+    pub fn forget_pods_without_sandboxes(&mut self) {
+        let is_gone = |fact| matches!(fact, Fact::Ran(pod, _) if !self.pods[pod].has_sandbox);
+        self.liveness.upset(self.now, is_gone);
+    }
+
+    pub fn stay_down(&mut self, down: Duration, clock_jump_hours: i64, reboots: bool) {
+        self.anchor = None;
+        self.now += down;
+        self.jump_clock(clock_jump_hours);
+        if reboots {
+            self.restart_kubelet();
+            for pod in self.pods.iter_mut().filter(|_| self.setup.is_crio) {
+                (pod.has_sandbox, pod.container) = (false, None);
+            }
+        }
+    }
+
+    pub fn daemon_is_gone(&mut self) {
+        self.safety.stopped();
+        self.liveness.stopped();
+        self.side_loaded.clear();
+        self.pods.iter_mut().for_each(|pod| pod.is_starting = false);
+        self.doubt_until = self.doubt_until.max(self.now + AFTERMATH);
+    }
+
+    fn side_load(&mut self, repository: Repository, content: Content) {
+        let is_beyond_doubt = self.now > self.doubt_until && self.is_quiet();
+        if is_beyond_doubt && !self.images.contains_key(&content) {
+            self.side_loaded.push((self.now, content));
+        }
+        self.safety.came_without_a_pull(self.setup, content);
+        // CRI-O gives every image a digest, whether or not the registry has it.
+        let names = [Name::Tag(repository), Name::Digest(repository, content)];
+        self.store(content, &names[..if self.setup.is_crio { 2 } else { 1 }]);
+    }
+
+    fn jump_clock(&mut self, hours: i64) {
+        self.clock_offset_hours += hours;
+        if hours != 0 {
+            self.clock_has_jumped = true;
+            self.liveness.upset(self.now, |fact| matches!(fact, Fact::Pulled((Some(_), ..))));
+        }
+    }
+}

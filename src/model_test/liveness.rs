@@ -1,0 +1,145 @@
+//! The least that a pod must be able to run.
+
+use std::time::Duration;
+
+use super::history::{Health, PodKind, Policy, seconds};
+use super::names::{Content, Login, Name};
+use super::safety::{Claim, OUTAGE_GRACE, RECHECK_PERIOD};
+use super::world::{Pod, World};
+
+/// What the ledger is sure to know.
+#[derive(Default)]
+pub struct Liveness {
+    facts: Vec<Learnt>,
+    last_upset: Duration,
+}
+
+struct Learnt {
+    fact: Fact,
+    at: Duration,
+    is_saved: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fact {
+    Ran(usize, Content),
+    Pulled(Claim),
+    Preloaded(Content),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Right {
+    Exempt,
+    RanBefore,
+    Preloaded,
+    Public,
+    /// With no request to the registry.
+    FreshProof(Login),
+    /// Also while the registry is unreachable.
+    Proof,
+    ValidCredentials,
+}
+
+impl Right {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Exempt => "starts required of exempt pods",
+            Self::RanBefore => "starts required of pods that ran before",
+            Self::Preloaded => "starts required for a preloaded image",
+            Self::Public => "starts required for a public image",
+            Self::FreshProof(_) => "starts required with no registry request",
+            Self::Proof => "starts required in an outage",
+            Self::ValidCredentials => "starts required of valid credentials",
+        }
+    }
+
+    /// The pauses between tries. The long one outlasts the memory of a refusal.
+    pub fn retries(self) -> Vec<Duration> {
+        let pauses: &[u64] = match self {
+            Self::Exempt | Self::RanBefore | Self::Preloaded | Self::Public => &[],
+            Self::FreshProof(_) | Self::Proof => &[1, 1],
+            Self::ValidCredentials => &[1, 1, 310, 1],
+        };
+        pauses.iter().copied().map(seconds).collect()
+    }
+}
+
+impl Liveness {
+    /// Counts only if nothing has upset it since `began`.
+    pub fn learns(&mut self, fact: Fact, began: Duration, now: Duration) {
+        if began > self.last_upset {
+            self.facts.push(Learnt { fact, at: now, is_saved: false });
+        }
+    }
+
+    pub fn upset(&mut self, now: Duration, is_void: impl Fn(Fact) -> bool) {
+        self.last_upset = now;
+        self.facts.retain(|learnt| !is_void(learnt.fact));
+    }
+
+    pub fn saved(&mut self, before: Duration) {
+        self.facts.iter_mut().for_each(|learnt| learnt.is_saved |= learnt.at < before);
+    }
+
+    pub fn stopped(&mut self) {
+        self.facts.retain(|learnt| learnt.is_saved);
+    }
+
+    fn since(&self, fact: Fact) -> Option<Duration> {
+        self.facts.iter().filter(|learnt| learnt.fact == fact).map(|learnt| learnt.at).max()
+    }
+}
+
+impl Fact {
+    pub fn content(self) -> Content {
+        let (Self::Ran(_, content) | Self::Pulled((.., content)) | Self::Preloaded(content)) = self;
+        content
+    }
+}
+
+impl World {
+    /// Why the pod must start on a calm node, if it must.
+    pub fn right_of(&self, pod: &Pod) -> Option<Right> {
+        let is_accepted = |login| self.registry_answer(login, pod.plan.image).is_ok();
+        let can_pull = pod.plan.policy != Policy::Never && pod.logins().any(is_accepted);
+        let cached = self.find(pod.plan.image).filter(|_| pod.plan.policy != Policy::Always);
+        let to_cached = cached.and_then(|content| self.right_to_cached(pod, content));
+        to_cached.or(can_pull.then_some(Right::ValidCredentials))
+    }
+
+    fn right_to_cached(&self, pod: &Pod, content: Content) -> Option<Right> {
+        let knows = |fact| self.liveness.since(fact).is_some();
+        let repository = pod.plan.image.repository();
+        if pod.plan.kind != PodKind::Tenant {
+            return Some(Right::Exempt);
+        } else if knows(Fact::Ran(pod.number, content)) && !self.setup.recheck_restarts {
+            return Some(Right::RanBefore);
+        } else if knows(Fact::Preloaded(content)) && !self.setup.always_verify {
+            return Some(Right::Preloaded);
+        } else if knows(Fact::Pulled((None, repository?, content))) {
+            return Some(Right::Public);
+        }
+
+        let (repository, has_api) = (repository?, self.setup.has_api && self.api_is_up);
+        if pod.plan.policy == Policy::Never && !has_api {
+            return None;
+        }
+        let age = |login| {
+            let since = self.liveness.since(Fact::Pulled((login, repository, content)));
+            since.map_or(Duration::MAX, |at| self.now - at)
+        };
+        let first = pod.logins().next()?;
+        let is_fresh = age(first) < RECHECK_PERIOD / 10 * 9 && !self.clock_has_jumped;
+        if is_fresh && (has_api || self.setup.kubelet_minor >= 32) {
+            return Some(Right::FreshProof(first));
+        }
+        if self.registry_health != Health::Up {
+            // A clock that went back may cost a proof some of its life.
+            return pod.logins().any(|login| age(login) < OUTAGE_GRACE / 2).then_some(Right::Proof);
+        }
+        let digest = Name::Digest(repository, content);
+        let can_check = |login: &&'static str| self.registry_answer(Some(login), digest).is_ok();
+        let is_checkable = self.find(digest).is_some() && pod.plan.logins.iter().any(can_check);
+        (has_api && is_checkable).then_some(Right::ValidCredentials)
+    }
+}

@@ -1,0 +1,238 @@
+//! Everything that outlives the daemon: the clock, the registry, the node's images and its pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::changes::AFTERMATH;
+use super::history::{Dice, Health, History, PodPlan, Setup, seconds};
+use super::liveness::Liveness;
+use super::names::{Content, LOGINS, Login, Name, PUBLIC, REPOSITORIES, Repository};
+use super::safety::Safety;
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<World>>);
+
+#[derive(Default)]
+pub struct World {
+    pub setup: Setup,
+    pub dice: Dice,
+    pub safety: Safety,
+    pub liveness: Liveness,
+
+    pub now: Duration,
+    /// Ties `now` to the clock of the daemon's tokio runtime, while there is one.
+    pub anchor: Option<(Duration, Instant)>,
+    pub clock_offset_hours: i64,
+    pub clock_has_jumped: bool,
+    pub last_traffic: Duration,
+    pub traffic: Arc<Notify>,
+
+    pub tags: BTreeMap<Repository, Content>,
+    pub manifests: BTreeSet<(Repository, Content)>,
+    pub access: BTreeSet<(Login, Repository)>,
+    pub registry_health: Health,
+    /// Until then, the guard may fairly believe that the registry is unreachable.
+    pub outage_until: Duration,
+    pub api_is_up: bool,
+    pub api_changed: Duration,
+
+    pub images: BTreeMap<Content, BTreeSet<Name>>,
+    /// What pulls will store, and when. It may outlive their calls.
+    pub downloads: Vec<Download>,
+    /// Until then, an unknown image may fairly be put down to a pull.
+    pub doubt_until: Duration,
+    /// Images that came beyond doubt, and when, until a listing shows them.
+    pub side_loaded: Vec<(Duration, Content)>,
+    pub pods: Vec<Pod>,
+    pub is_flaky: bool,
+    pub flaky_until: Duration,
+    pub calls_in_flight: usize,
+    /// The runtime's answers to the kubelet's calls, by their number.
+    pub answers: BTreeMap<u64, Result<Bytes, String>>,
+    pub logins_sent: Vec<Login>,
+
+    pub disk_is_read_only: bool,
+    pub crash_at_writes: BTreeSet<u64>,
+
+    pub figures: Figures,
+    pub log: String,
+    pub is_broken: bool,
+}
+
+pub struct Download {
+    pub at: Duration,
+    pub content: Content,
+    pub names: Vec<Name>,
+}
+
+#[derive(Clone, Default)]
+pub struct Pod {
+    pub number: usize,
+    pub plan: PodPlan,
+    pub is_deleted: bool,
+    pub has_sandbox: bool,
+    /// How often the kubelet has restarted under it.
+    pub seen: u32,
+    pub container: Option<Content>,
+    pub is_starting: bool,
+    /// The images that its name has meant during this start.
+    pub meant: BTreeSet<Content>,
+    /// Kept when we crash between the pull and the container, since the kubelet goes on.
+    pub ensured: Option<String>,
+    /// When the kubelet last asked for its container, and whether the model allowed it then.
+    pub asked_at: Option<Duration>,
+    pub is_permitted: bool,
+}
+
+impl Shared {
+    pub fn new(history: &History) -> Self {
+        let tags: BTreeMap<_, _> = REPOSITORIES.into_iter().zip((0..).map(Content)).collect();
+        let ann = REPOSITORIES.map(|repository| (Some(LOGINS[0]), repository));
+        let others = [(Some(LOGINS[1]), REPOSITORIES[1]), (None, PUBLIC)];
+        Self(Arc::new(Mutex::new(World {
+            setup: history.setup,
+            dice: history.dice,
+            now: seconds(1),
+            manifests: tags.clone().into_iter().collect(),
+            tags,
+            access: ann.into_iter().chain(others).collect(),
+            api_is_up: true,
+            crash_at_writes: history.crash_at_write.into_iter().collect(),
+            ..World::default()
+        })))
+    }
+
+    /// The world as it is now.
+    pub fn get(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.lock();
+        if let Some((then, instant)) = world.anchor {
+            world.now = then + instant.elapsed();
+        }
+        let now = world.now;
+        let mut due: Vec<_> =
+            world.downloads.extract_if(.., |download| download.at <= now).collect();
+        due.sort_by_key(|download| download.at);
+        due.into_iter().for_each(|download| world.store(download.content, &download.names));
+        world
+    }
+}
+
+impl World {
+    pub fn add_pod(&mut self, plan: PodPlan) -> usize {
+        let number = self.pods.len();
+        self.pods.push(Pod { number, plan, ..Pod::default() });
+        number
+    }
+
+    /// The image that the registry serves, or its HTTP status.
+    pub fn registry_answer(&self, login: Login, name: Name) -> Result<Content, u16> {
+        let repository = name.repository().ok_or(404_u16)?;
+        let is_allowed = [login, None].iter().any(|who| self.access.contains(&(*who, repository)));
+        match name {
+            _ if self.registry_health != Health::Up => Err(503),
+            _ if !is_allowed => Err(401),
+            Name::Digest(_, content) => {
+                self.manifests.contains(&(repository, content)).then_some(content).ok_or(404)
+            }
+            _ => Ok(self.tags[repository]),
+        }
+    }
+
+    /// What a name means on the node.
+    pub fn find(&self, name: Name) -> Option<Content> {
+        let mut images = self.images.iter();
+        let found = images.find(|(id, names)| name == Name::Id(**id) || names.contains(&name));
+        found.map(|(content, _)| *content)
+    }
+
+    pub fn store(&mut self, content: Content, new: &[Name]) {
+        self.images.values_mut().for_each(|names| names.retain(|name| !new.contains(name)));
+        self.images.entry(content).or_default().extend(new);
+        self.note_askers();
+    }
+
+    pub fn remove(&mut self, content: Content) {
+        self.images.remove(&content);
+        self.doubt_until = self.doubt_until.max(self.now + AFTERMATH);
+        self.liveness.upset(self.now, |fact| fact.content() == content);
+    }
+
+    /// Tells the model what the starting pods ask for. Call it whenever their rights may grow.
+    pub fn note_askers(&mut self) {
+        let is_outage =
+            self.is_flaky || self.registry_health != Health::Up || self.now < self.outage_until;
+        for number in 0..self.pods.len() {
+            let meant = self.find(self.pods[number].plan.image);
+            let pod = &mut self.pods[number];
+            if pod.is_starting {
+                pod.meant.extend(meant);
+                for content in &pod.meant {
+                    self.safety.asks(pod, *content, self.now, is_outage);
+                }
+            }
+        }
+    }
+
+    /// Nothing is on its way that could race the next step.
+    pub fn is_quiet(&self) -> bool {
+        self.calls_in_flight == 0
+            && self.downloads.is_empty()
+            && self.pods.iter().all(|pod| !pod.is_starting)
+    }
+
+    pub fn note_traffic(&mut self) {
+        self.last_traffic = self.now;
+        self.traffic.notify_one();
+    }
+
+    pub fn note(&mut self, what: impl fmt::Display) {
+        if !self.is_broken {
+            writeln!(self.log, "{:>12.2} {what}", self.now.as_secs_f64()).unwrap();
+        }
+    }
+
+    pub fn promise_broken(&mut self, how: impl fmt::Display) {
+        self.note(format_args!("BROKEN PROMISE: {how}"));
+        self.is_broken = true;
+    }
+}
+
+impl Pod {
+    /// What the kubelet tries, in order.
+    pub fn logins(&self) -> impl Iterator<Item = Login> + use<> {
+        let anonymous = self.plan.logins.is_empty().then_some(None);
+        self.plan.logins.clone().into_iter().map(Some).chain(anonymous)
+    }
+}
+
+/// How much was tried.
+#[derive(Clone, Default)]
+pub struct Figures(BTreeMap<&'static str, u64>);
+
+impl Figures {
+    /// Returns the new count.
+    pub fn count(&mut self, what: &'static str) -> u64 {
+        *self.0.entry(what).and_modify(|count| *count += 1).or_insert(1)
+    }
+
+    pub fn of(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, more: Self) {
+        more.0.into_iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
+    }
+}
+
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| write!(f, "\n{count:>10} {what}"))
+    }
+}
