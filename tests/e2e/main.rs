@@ -18,3 +18,4 @@ mod rollouts;
 mod secrets;
 mod theft;
 mod transparency;
+mod upgrade;

@@ -9,7 +9,8 @@ up() {
   CLUSTER=$(mktemp -d /var/tmp/pullproof-cluster.XXXXXX)
   export CLUSTER
   mkdir "$CLUSTER"/{log,processes,home}
-  save_settings
+  save_settings >"$CLUSTER/settings"
+  [[ -z ${NEXT_K8S:-} ]] || (K8S=$NEXT_K8S && find_tools && save_settings >"$CLUSTER/next-settings")
   trap '"$SELF" down --keep-logs' EXIT
   trap 'trap - EXIT; "$SELF" down; exit 130' INT TERM
 
@@ -26,7 +27,7 @@ save_settings() {
   : "${K8S:=}" "${FEATURE_GATES:=}" "${PATIENCE:=1}" "${CLUSTER_OWNER:=}" "${CLUSTER_SECONDS:=3600}"
   for name in PATH K8S FEATURE_GATES RUNTIME NO_KUBERNETES CNI_BIN BUSYBOX PATIENCE CLUSTER_OWNER CLUSTER_SECONDS; do
     printf 'export %s=%q\n' "$name" "${!name}"
-  done >"$CLUSTER/settings"
+  done
 }
 
 load_settings() {

@@ -81,6 +81,7 @@ unpack_packages() (
   echo "Dir::Etc::Parts \"$PWD/hooks\"; Dir::Etc::Main \"/dev/null\";" >>apt.conf
   export APT_CONFIG=$PWD/apt.conf
   local apt=(apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" -o "APT::Sandbox::User=$(id -un)")
+  [[ -z ${APT_SOURCES:-} ]] || apt+=(-o "Dir::Etc::SourceList=$APT_SOURCES" -o Dir::Etc::SourceParts=/dev/null)
   "${apt[@]}" update >&2 || echo "cluster: some package lists are missing; trying with the others" >&2
   "${apt[@]}" download "$@" >&2 || die "apt-get could not fetch these, so please install them: $*"
   for package in *.deb; do dpkg -x "$package" unpacked; done
