@@ -209,7 +209,11 @@ impl Guard {
         let name = format!("{}@{digest}", claim.repository);
         let ticket = self.ledger.begin_pull(PullScope::Repository(claim.repository.clone())).await;
         let reply = self.runtime.pull(claim.pull_request(&name)).await.map_err(|status| {
-            let text = runtime::without_queries(status.message());
+            // As the kubelet's own pull would read. The digest is not this pod's to learn.
+            let text =
+                runtime::without_queries(status.message()).replace(&name, &claim.subject.name);
+            let tag = claim.subject.reference().and_then(|named| named.tag);
+            let text = tag.map_or(text.clone(), |tag| text.replace(&digest.to_string(), &tag));
             let text = claim.claimant.credentials().map_or(text.clone(), |own| own.redact(&text));
             let error = Some(Status::new(status.code(), text).into());
             Refusal { diagnosis: runtime::diagnose(&status, &name), error }

@@ -61,7 +61,7 @@ impl Reason {
             Self::Grace => "the registry is unreachable, and accepted these credentials before",
             Self::NoProof => "no credentials of this pod are known to pull the image",
             Self::ProofExpired => "the pod's credentials are due for a recheck",
-            Self::Denied => "the registry denied the pod's credentials",
+            Self::Denied => "the registry denied the pod access",
             Self::NotFound => "the registry does not have the image",
             Self::Rejected => "the registry rejected the request",
             Self::Outage => "the registry is unreachable",

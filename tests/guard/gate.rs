@@ -80,7 +80,7 @@ async fn wrong_password_never_runs_and_sees_the_registrys_own_error() {
     let it = Pulled::new().await;
     let guesser = it.pod("guesser").credentials(&Credentials::new("alice", "wrong"));
     let error = message(it.node.kubelet.start_with_retries(&guesser).await.unwrap_err());
-    assert!(error.contains("401 Unauthorized"), "{error}");
+    assert!(error.contains("401 Unauthorized") && !error.contains("sha256:"), "{error}");
     assert_eq!(it.pulled_names(), [it.app.by_digest.as_str()], "retries must not repeat the login");
 }
 
