@@ -3,13 +3,18 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, timeout_at};
 
 use super::Guard;
 use crate::kubelet::Kubelet;
 use crate::relay::Peer;
+
+/// After this, decisions go on without knowing who calls, until that is found out.
+const WAIT_FOR_IDENTITY: Duration = Duration::from_secs(8);
 
 const RUNTIME_SERVICE: u8 = 1;
 const IMAGE_SERVICE: u8 = 2;
@@ -17,8 +22,8 @@ const BOTH_SERVICES: u8 = RUNTIME_SERVICE | IMAGE_SERVICE;
 
 /// One process, however many connections it holds.
 pub struct Client {
-    peer: Peer,
-    kubelet: OnceCell<Option<Arc<Kubelet>>>,
+    connected: Instant,
+    kubelet: SetOnce<Option<Arc<Kubelet>>>,
     /// A kubelet's image endpoint can bypass us while its runtime endpoint does not.
     services_called: AtomicU8,
 }
@@ -27,6 +32,11 @@ impl Client {
     pub fn note_call(&self, path: &str) {
         let service = if path.contains(".ImageService/") { IMAGE_SERVICE } else { RUNTIME_SERVICE };
         self.services_called.fetch_or(service, Ordering::Relaxed);
+    }
+
+    pub async fn kubelet(&self) -> Option<Arc<Kubelet>> {
+        let known = timeout_at(self.connected + WAIT_FOR_IDENTITY, self.kubelet.wait());
+        known.await.ok()?.clone()
     }
 
     pub fn is_known_kubelet(&self) -> bool {
@@ -53,14 +63,18 @@ impl Guard {
         if let Some(known) = clients.get(&peer.pid).and_then(Weak::upgrade) {
             return known;
         }
-        let client =
-            Arc::new(Client { peer, kubelet: OnceCell::new(), services_called: AtomicU8::new(0) });
+        let client = Arc::new(Client {
+            connected: Instant::now(),
+            kubelet: SetOnce::new(),
+            services_called: AtomicU8::new(0),
+        });
         clients.retain(|_, client| client.strong_count() > 0);
         clients.insert(peer.pid, Arc::downgrade(&client));
 
         let (guard, new) = (self.clone(), client.clone());
         tokio::spawn(async move {
-            if guard.kubelet_behind(&new).await.is_some() {
+            new.kubelet.set(guard.identify(peer).await).ok();
+            if new.is_known_kubelet() {
                 guard.catch_up().await;
                 guard.review_soon();
             }
@@ -68,17 +82,13 @@ impl Guard {
         client
     }
 
-    /// Waits, on a client's first call, until it is known who that is.
-    pub(super) async fn kubelet_behind(&self, client: &Client) -> Option<Arc<Kubelet>> {
-        let identify = async || {
-            let kubelet = Arc::new(Kubelet::identify(client.peer.pid?, client.peer.uid).await?);
-            let version = kubelet.version.map_or("of unknown version".into(), |v| v.to_string());
-            tracing::info!("kubelet {version} connected, PID {}", kubelet.pid);
-            *self.kubelet.write() = Some(kubelet.clone());
-            self.apply_settings();
-            self.metrics.kubelet_called();
-            Some(kubelet)
-        };
-        client.kubelet.get_or_init(|| Box::pin(identify())).await.clone()
+    async fn identify(&self, peer: Peer) -> Option<Arc<Kubelet>> {
+        let kubelet = Arc::new(Kubelet::identify(peer.pid?, peer.uid).await?);
+        let version = kubelet.version.map_or("of unknown version".into(), |v| v.to_string());
+        tracing::info!("kubelet {version} connected, PID {}", kubelet.pid);
+        *self.kubelet.write() = Some(kubelet.clone());
+        self.apply_settings();
+        self.metrics.kubelet_called();
+        Some(kubelet)
     }
 }

@@ -42,7 +42,7 @@ impl Guard {
             return call.forward().await;
         }
 
-        self.kubelet_behind(client).await;
+        client.kubelet().await;
         let mut permits = Vec::new();
         for wanted in wanted {
             match self.admit(sandbox.clone(), wanted).await {
@@ -129,7 +129,7 @@ impl Guard {
         sandbox: Option<Arc<Sandbox>>,
         wanted: Vec<Wanted>,
     ) {
-        self.kubelet_behind(&client).await;
+        client.kubelet().await;
         let mut assessments = Vec::new();
         for wanted in wanted {
             let (subject, Ok(Some(id))) = self.resolve(sandbox.clone(), wanted).await else {

@@ -6,6 +6,7 @@ mod check;
 mod claim;
 mod client;
 mod create;
+mod forward;
 mod landing;
 mod pacing;
 mod pods;

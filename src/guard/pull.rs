@@ -4,19 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tonic::Status;
 
 use super::Guard;
-use super::calls::{Call, Unreadable, decode_reply, reply_with};
+use super::calls::{Call, Unreadable, reply_with};
 use super::check::Patience;
 use super::claim::{Claim, Claimant, Refusal, Subject};
 use super::client::Client;
 use super::pods::Nudge;
-use crate::audit::{Event, EventKind, Outcome};
+use crate::audit::{EventKind, Outcome};
 use crate::cluster::PullPolicy;
-use crate::image::Image;
 use crate::kubelet::{Kubelet, Version};
-use crate::policy::{Basis, Diagnosis, Failure, Mode, Reason, Standing};
+use crate::policy::{Diagnosis, Failure, Mode, Reason};
 use crate::proto::cri;
 use crate::relay::Reply;
 use crate::runtime::{self, Sandbox};
@@ -26,12 +24,20 @@ const SKIPS_STATUS_FOR_ALWAYS: Version = Version { major: 1, minor: 32 };
 /// The kubelet tries a pod's credentials one straight after another.
 const NEXT_CREDENTIALS_WITHIN: Duration = Duration::from_secs(5);
 
-struct Pull {
-    subject: Subject,
-    auth: Option<cri::AuthConfig>,
-    nudge: Option<Nudge>,
+#[derive(Clone)]
+pub struct Pull {
+    pub subject: Subject,
+    pub auth: Option<cri::AuthConfig>,
+    pub nudge: Option<Nudge>,
     /// The runtime may use credentials that are not in the call.
-    is_opaque: bool,
+    pub is_opaque: bool,
+}
+
+impl Pull {
+    /// Set if we caused this pull, and can check its credentials ourselves.
+    pub fn own_nudge(&self) -> Option<Nudge> {
+        self.nudge.filter(|_| self.subject.mode == Mode::Enforce && !self.is_opaque)
+    }
 }
 
 impl Guard {
@@ -42,7 +48,7 @@ impl Guard {
         };
         let subject = self.subject(self.note_pod(sandbox), spec);
         let nudge = subject.pod().and_then(|pod| self.pods.take_nudge(&pod.uid, &subject.name));
-        let kubelet = self.kubelet_behind(client).await;
+        let kubelet = client.kubelet().await;
         if let Some(kubelet) = &kubelet {
             self.pacer.pull_arrived(kubelet.pull_limits, nudge.is_some());
         }
@@ -75,7 +81,7 @@ impl Guard {
         pull: &mut Pull,
         kubelet: Option<&Kubelet>,
     ) -> Option<Reply> {
-        let nudge = pull.nudge.filter(|_| pull.subject.mode == Mode::Enforce && !pull.is_opaque)?;
+        let nudge = pull.own_nudge()?;
         if !self.is_surely_not_always(&mut pull.subject, kubelet).await {
             return None;
         }
@@ -114,103 +120,13 @@ impl Guard {
         }
     }
 
-    async fn forward_pull(self: &Arc<Self>, mut pull: Pull, call: Call<'_>) -> Reply {
-        let (ticket, repository) = self.begin_pull(pull.subject.reference()).await;
-        let (reply, claimant) =
-            tokio::join!(call.forward(), self.claimant(&mut pull.subject, pull.auth.clone()));
-
-        let returned = match decode_reply::<cri::PullImageResponse>(&reply) {
-            Ok(response) => response.image_ref,
-            Err(status) => {
-                drop(ticket);
-                self.note_failed_pull(&pull, claimant, &status).await;
-                return reply;
-            }
-        };
-        let Some(image) = self.land(ticket, &returned, &pull.subject).await else {
-            let event =
-                pull.subject.event(EventKind::Pull, Outcome::Failed, Reason::UnknownImage, None);
-            self.report(claimant.sign(event));
-            return reply;
-        };
-        let Some(repository) = repository.or_else(|| self.repository_named(&pull.subject, &image))
-        else {
-            self.grant(&pull.subject, image.id, Basis::OwnPull, Reason::Pulled);
-            let event = pull.subject.event(
-                EventKind::Pull,
-                Outcome::Allowed,
-                Reason::Pulled,
-                Some(image.id),
-            );
-            self.report(claimant.sign(event));
-            return reply;
-        };
-
-        let claim = Claim { subject: pull.subject, claimant, image, repository };
-        let must_wait = self.depends_on_proof(&claim.subject, &claim.image);
-        if must_wait || !self.needs_registrys_own_word(&claim) {
-            let refusal = self.credit_pull(&claim, &returned, pull.is_opaque, must_wait).await;
-            self.ledger.sync().await;
-            return refusal.unwrap_or(reply);
-        }
-        let guard = self.clone();
-        tokio::spawn(async move {
-            guard.credit_pull(&claim, &returned, pull.is_opaque, false).await.is_some()
-        });
-        reply
-    }
-
-    /// Turns a successful pull into a proof and a grant, or into the reply that refuses it.
-    async fn credit_pull(
+    /// The node may have lost its credentials altogether, and then pulls with none.
+    pub(super) fn end_node_proof_if_denied(
         &self,
         claim: &Claim,
-        returned: &str,
-        is_opaque: bool,
-        refuses: bool,
-    ) -> Option<Reply> {
-        let digest = claim.digest_pulled(returned);
-        let reason = match self.confirm(claim, digest.as_ref()).await {
-            Ok(()) if is_opaque => {
-                self.grant(&claim.subject, claim.image.id, Basis::OwnPull, Reason::Pulled);
-                Ok(Reason::Pulled)
-            }
-            Ok(()) => {
-                self.add_proof(claim, digest);
-                self.grant_on_proof(claim, Reason::Pulled);
-                Ok(Reason::Pulled)
-            }
-            Err(diagnosis) => self.after_failure(claim, &diagnosis).ok_or(diagnosis),
-        };
-        match reason {
-            Ok(reason) => self.report(claim.event(EventKind::Pull, Outcome::Allowed, reason)),
-            Err(diagnosis) if refuses => return Some(self.refuse_pull(claim, &diagnosis.into())),
-            Err(diagnosis) => {
-                self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis))
-            }
-        }
-        None
-    }
-
-    /// The error goes back unchanged. A denial ends the proof; in an outage, a pod that we sent
-    /// here gets its grace, and so starts on the kubelet's next try.
-    async fn note_failed_pull(&self, pull: &Pull, claimant: Claimant, status: &Status) {
-        let diagnosis = runtime::diagnose(status, &pull.subject.name);
-        let reason = diagnosis.failure.reason();
-        let event =
-            claimant.sign(pull.subject.event(EventKind::Pull, Outcome::Failed, reason, None));
-        let matters = diagnosis.failure == Failure::Denied || pull.nudge.is_some();
-        let claim =
-            if matters { self.claim_on_cached(&pull.subject, claimant).await } else { None };
-        let Some(claim) = claim else {
-            return self.report(Event { detail: Some(diagnosis.cause), ..event });
-        };
-        self.end_node_proof_if_denied(&claim, pull.nudge, &diagnosis);
-        self.after_failure(&claim, &diagnosis);
-        self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
-    }
-
-    /// The node may have lost its credentials altogether, and then pulls with none.
-    fn end_node_proof_if_denied(&self, claim: &Claim, nudge: Option<Nudge>, diagnosis: &Diagnosis) {
+        nudge: Option<Nudge>,
+        diagnosis: &Diagnosis,
+    ) {
         if let Some(holder) = nudge.and_then(|nudge| nudge.rechecks)
             && diagnosis.failure == Failure::Denied
         {
@@ -220,23 +136,18 @@ impl Guard {
         }
     }
 
-    async fn claim_on_cached(&self, subject: &Subject, claimant: Claimant) -> Option<Claim> {
+    pub(super) async fn claim_on_cached(
+        &self,
+        subject: &Subject,
+        claimant: Claimant,
+    ) -> Option<Claim> {
         let image = self.runtime.resolve(&subject.name, &subject.runtime_handler).await.ok()??;
         self.meet(subject.pod(), image.id).await;
         let repository = self.repository_named(subject, &image)?;
         Some(Claim { subject: subject.clone(), claimant, image, repository })
     }
 
-    fn depends_on_proof(&self, subject: &Subject, image: &Image) -> bool {
-        let settings = self.settings();
-        subject.mode == Mode::Enforce
-            && subject.pod().is_none_or(|pod| settings.rules.exemption(pod).is_none())
-            && self
-                .ledger
-                .read(image.id, |record| settings.rules.standing(record) == Standing::Restricted)
-    }
-
-    fn refuse_pull(&self, claim: &Claim, refusal: &Refusal) -> Reply {
+    pub(super) fn refuse_pull(&self, claim: &Claim, refusal: &Refusal) -> Reply {
         self.report(claim.failure_event(EventKind::Pull, Outcome::Refused, &refusal.diagnosis));
         Reply::error(refusal.status(&claim.subject))
     }

@@ -42,7 +42,7 @@ impl Guard {
             return reply;
         }
 
-        let kubelet = self.kubelet_behind(client).await;
+        let kubelet = client.kubelet().await;
         let Some((nudge, reason)) = self.needs_nudge(&mut subject, &image).await else {
             return reply;
         };

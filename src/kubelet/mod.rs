@@ -30,8 +30,8 @@ pub use tree::Tree;
 use crate::credentials::keyring::Keyring;
 use crate::image::Repository;
 
-/// For each of reading its files and asking its version.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// For each of reading its files and asking its version. A booting node can be very slow.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
 pub struct Kubelet {

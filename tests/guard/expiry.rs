@@ -84,6 +84,18 @@ async fn on_an_old_kubelet_grace_comes_with_the_second_try_and_never_for_always(
 }
 
 #[tokio::test]
+async fn on_an_old_kubelet_a_pull_that_we_caused_does_not_hang_with_the_registry() {
+    let mut node = Node::new(Flavour::Containerd, 29);
+    node.daemon.config(EXPIRED);
+    let it = Pulled::on(node).await;
+    it.node.registry.hang();
+    let (friend, thief) = (it.pod("friend").credentials(&it.alice), it.pod("thief"));
+    let (proven, unproven) = tokio::join!(it.runs(&friend), it.node.kubelet.start(&thief));
+    assert!(proven);
+    assert!(message(unproven.unwrap_err()).contains("unreachable"));
+}
+
+#[tokio::test]
 async fn recheck_restarts_stops_a_revoked_pod_from_restarting() {
     let it = Pulled::with_config("recheckPeriod: 1ns\nrecheckRestarts: true").await;
     assert!(it.node.kubelet.start(&it.owner).await.is_ok());
