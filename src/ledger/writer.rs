@@ -120,7 +120,7 @@ impl Backlog {
         loop {
             let last = *report.borrow();
             let mut locked = queue.lock();
-            let is_idle = |queue: &mut Queue| queue.requested == last.attempted;
+            let is_idle = |queue: &mut Queue| !queue.stopped && queue.requested == last.attempted;
             if last.succeeded {
                 wake.wait_while(&mut locked, is_idle);
             } else {
