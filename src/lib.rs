@@ -8,6 +8,9 @@ mod config;
 mod credentials;
 mod daemon;
 mod fleet;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guard;
 mod image;
 mod install;
