@@ -201,6 +201,17 @@ async fn a_newer_ledger_is_left_alone_and_opens_nothing() {
     assert_eq!(fs::read_to_string(node.path("node.json")).unwrap(), "{\"format\":2}");
 }
 
+#[test]
+fn a_stop_that_meets_a_write_does_not_hang() {
+    let node = Node::new();
+    let (done, finished) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        (0..50).for_each(|_| drop(node.open()));
+        done.send(())
+    });
+    finished.recv_timeout(Duration::from_secs(120)).unwrap();
+}
+
 #[tokio::test]
 async fn one_process_holds_the_folder() {
     let node = Node::new();

@@ -3,8 +3,8 @@
 //! [`safety`] says what may run and [`liveness`] what must. Both learn only from what the simulated
 //! runtime, kubelet and disk see, and share no code with `policy`.
 //!
-//! `PULLPROOF_MODEL_SEED=N` replays one history. `PULLPROOF_MODEL_SECONDS=N` plays new ones for
-//! that long.
+//! `PULLPROOF_MODEL_SEED=N` replays one history, and shortens it if it fails.
+//! `PULLPROOF_MODEL_SECONDS=N` plays new ones for that long.
 
 mod api;
 mod changes;
@@ -23,6 +23,8 @@ use std::time::{Duration, Instant};
 use history::History;
 use play::play;
 use world::Figures;
+
+const SEED: &str = "PULLPROOF_MODEL_SEED";
 
 #[test]
 fn pods_run_with_proof_and_never_without_in_random_histories() {
@@ -51,7 +53,7 @@ fn seeds(usually: u64) -> Box<dyn Iterator<Item = u64>> {
         let text = std::env::var(name).ok()?;
         Some(text.parse::<u64>().unwrap_or_else(|_| panic!("{name} must be a whole number")))
     };
-    if let Some(seed) = number("PULLPROOF_MODEL_SEED") {
+    if let Some(seed) = number(SEED) {
         return Box::new([seed].into_iter());
     }
     let Some(seconds) = number("PULLPROOF_MODEL_SECONDS") else { return Box::new(0..usually) };
@@ -59,18 +61,19 @@ fn seeds(usually: u64) -> Box<dyn Iterator<Item = u64>> {
     Box::new((u64::from(first)..).take_while(move |_| Instant::now() < end))
 }
 
-/// Fails with as few of the history's steps as still break a promise.
+/// A replay fails with as few of the history's steps as still break a promise.
 fn check(seed: u64, mut history: History) -> Figures {
     let mut failure = match play(&history) {
         Ok(figures) => return figures,
         Err(failure) => failure,
     };
-    for index in (0..history.steps.len()).rev() {
+    let is_replay = std::env::var_os(SEED).is_some();
+    for index in (0..history.steps.len()).rev().filter(|_| is_replay) {
         let mut shorter = history.clone();
         shorter.steps.remove(index);
         if let Err(still) = play(&shorter) {
             (history, failure) = (shorter, still);
         }
     }
-    panic!("{:?}\n{failure}\nReplay it with PULLPROOF_MODEL_SEED={seed}", history.setup);
+    panic!("{:?}\n{failure}\nReplay and shorten it with {SEED}={seed}", history.setup);
 }
