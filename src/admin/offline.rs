@@ -84,7 +84,8 @@ impl Files {
                 if record.grants.contains_key(&pod.uid)
                     && !uses.iter().any(|used| used.id == Some(*id))
                 {
-                    let name = record.suppliers.first().map_or(id.to_string(), ToString::to_string);
+                    let name =
+                        record.repositories().next().map_or(id.to_string(), ToString::to_string);
                     uses.push(Use { container: None, name, id: Some(*id) });
                 }
             }
@@ -135,7 +136,9 @@ impl Files {
         only(&|id, _| id.hex().starts_with(name.strip_prefix("sha256:").unwrap_or(name)))
             .or_else(|| self.events(is_named).pop()?.image?.id)
             .or_else(|| {
-                only(&|_, record| repository.as_ref().is_some_and(|r| record.suppliers.contains(r)))
+                only(&|_, record| {
+                    repository.as_ref().is_some_and(|r| record.repositories().any(|own| own == r))
+                })
             })
     }
 

@@ -40,7 +40,7 @@ impl Node {
             }
             images.push(api::RevokedImage {
                 id: id.to_string(),
-                repositories: record.suppliers.iter().map(ToString::to_string).collect(),
+                repositories: record.repositories().map(ToString::to_string).collect(),
                 proofs: revoked.proofs.len() as u64,
                 grants: revoked.grants.len() as u64,
                 was_preloaded: changed.preloaded != record.preloaded,
@@ -152,7 +152,8 @@ impl Target {
             }
             Self::Image(_) | Self::OnlyPreloaded => (Revoked::default(), false),
             Self::Proofs(selector) => {
-                let is_named = matches!(selector, Selector::Repository(pattern) if record.is_supplied_by(pattern));
+                let is_named =
+                    matches!(selector, Selector::Repository(pattern) if record.is_from(pattern));
                 (record.revoke(selector, Timestamp::MAX), is_named)
             }
         };

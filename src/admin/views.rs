@@ -47,7 +47,7 @@ impl Lens<'_> {
         };
         let mut names: Vec<String> = names.iter().map(Reference::to_string).collect();
         if names.is_empty() {
-            names.extend(record.suppliers.iter().map(ToString::to_string));
+            names.extend(record.repositories().map(ToString::to_string));
         }
         let expiries = record.proofs.iter().filter_map(|proof| self.rules.expiry(proof));
         api::Image {

@@ -44,6 +44,7 @@ pub struct Config {
     pub recheck_period: Period,
     pub outage_grace: Period,
     pub recheck_restarts: bool,
+    pub verify: Verify,
     pub registries: BTreeMap<Host, RegistrySettings>,
     pub trusted_registries: Vec<Host>,
     pub revocations: Vec<Revocation>,
@@ -74,6 +75,7 @@ impl Default for Config {
             recheck_period: Period::hours(24),
             outage_grace: Period::hours(7 * 24),
             recheck_restarts: false,
+            verify: Verify::default(),
             registries: BTreeMap::new(),
             trusted_registries: Vec::new(),
             revocations: Vec::new(),
@@ -116,7 +118,12 @@ impl Config {
     }
 
     pub fn verify_for(&self, repository: &Repository) -> Verify {
-        self.registries.get(&repository.registry()).map_or_else(Verify::default, |own| own.verify)
+        self.own_verify(repository).unwrap_or(self.verify)
+    }
+
+    /// What the operator wrote for this very host.
+    pub fn own_verify(&self, repository: &Repository) -> Option<Verify> {
+        self.registries.get(&repository.registry())?.verify
     }
 
     /// Refuses combinations in which a setting would silently do nothing.
@@ -142,7 +149,7 @@ impl Config {
 pub struct RegistrySettings {
     pub recheck_period: Option<Period>,
     pub outage_grace: Option<Period>,
-    pub verify: Verify,
+    pub verify: Option<Verify>,
 }
 
 /// Whose word counts that credentials may pull an image.

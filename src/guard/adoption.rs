@@ -111,7 +111,7 @@ impl Guard {
         let mut proofs = Vec::new();
         for name in spec.images.iter().filter_map(|used| used.image.parse::<Reference>().ok()) {
             if let Some(repository) =
-                name.repository_among(&record.suppliers, self.runtime.searches_short_names())
+                name.repository_among(record.repositories(), self.runtime.searches_short_names())
             {
                 let claimants =
                     self.secret_claimants(&spec, &secrets, &name.repository).into_iter();

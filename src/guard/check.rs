@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prost::Message;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
@@ -17,7 +16,7 @@ use crate::image::{Digest, Host, ImageId, Repository};
 use crate::ledger::PullScope;
 use crate::policy::{Diagnosis, Failure, Holder, Reason};
 use crate::proto::cri;
-use crate::runtime;
+use crate::runtime::{self, Sandbox};
 
 const CALL_WAITS: Duration = Duration::from_secs(5);
 const WAIT_ON_HANGING_HOST: Duration = Duration::from_secs(1);
@@ -249,16 +248,14 @@ impl Claim {
     /// The pull that the kubelet would make for this pod, but for the name.
     fn pull_request(&self, name: &str) -> cri::PullImageRequest {
         let sandbox = self.subject.sandbox.as_deref();
-        let sandbox_config = sandbox.map(|sandbox| sandbox.config.clone());
-        let config =
-            sandbox_config.clone().and_then(|bytes| cri::PodSandboxConfig::decode(bytes).ok());
+        let (sandbox_config, annotations) = sandbox.map(Sandbox::for_check).unzip();
         let runtime_handler = match sandbox {
             Some(sandbox) if self.subject.runtime_handler.is_empty() => &sandbox.runtime_handler,
             _ => &self.subject.runtime_handler,
         };
         let spec = cri::ImageSpec {
             image: name.to_owned(),
-            annotations: config.unwrap_or_default().annotations,
+            annotations: annotations.unwrap_or_default(),
             runtime_handler: runtime_handler.clone(),
             ..Default::default()
         };

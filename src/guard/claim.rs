@@ -157,10 +157,33 @@ impl Guard {
     /// pod's credentials.
     pub(super) fn repository_named(&self, subject: &Subject, image: &Image) -> Option<Repository> {
         let (name, searches) = (subject.reference()?, self.runtime.searches_short_names());
-        let repository = name.repository_among(image.repositories(), searches)?;
-        let is_guess = searches && name.is_short;
-        let is_supplier = || self.ledger.read(image.id, |r| r.is_supplied_by_host_of(repository));
-        (!is_guess || is_supplier()).then(|| repository.clone())
+        if searches && name.is_short {
+            // Any registry can add a name that fits, so only suppliers are candidates.
+            return self
+                .ledger
+                .read(image.id, |r| name.repository_among(&r.suppliers, true).cloned());
+        }
+        name.repository_among(image.repositories(), false).cloned()
+    }
+
+    /// Where the runtime found a short name. CRI-O before 1.35.2 says so in what a pull returns.
+    pub(super) fn repository_searched(
+        &self,
+        subject: &Subject,
+        image: &Image,
+        returned: &str,
+    ) -> Option<Repository> {
+        subject.reference()?;
+        // The pull added its name, so if the image has one repository, that is it.
+        let first = image.repositories().next()?;
+        if image.repositories().all(|listed| listed == first) {
+            return Some(first.clone());
+        }
+        let Ok(Reference { repository, .. }) = returned.parse() else {
+            return self.repository_named(subject, image);
+        };
+        let is_supplier = self.ledger.read(image.id, |r| r.is_supplied_by_host_of(&repository));
+        is_supplier.then_some(repository)
     }
 
     /// The line for a pod that is let through, with the proof that it rests on.

@@ -12,7 +12,7 @@ use super::claim::{Claim, Claimant, Subject};
 use super::pull::Pull;
 use crate::audit::{Event, EventKind, Outcome};
 use crate::image::Image;
-use crate::policy::{Basis, Failure, Mode, Reason, Standing};
+use crate::policy::{Basis, Failure, Mode, ProofState, Reason, Standing};
 use crate::proto::cri;
 use crate::relay::Reply;
 use crate::runtime;
@@ -43,17 +43,19 @@ impl Guard {
             self.report(claimant.sign(event));
             return reply;
         };
-        let Some(repository) = repository.or_else(|| self.repository_named(&pull.subject, &image))
-        else {
-            self.grant(&pull.subject, image.id, Basis::OwnPull, Reason::Pulled);
-            let event = pull.subject.event(
+        let searched = || self.repository_searched(&pull.subject, &image, &returned);
+        let Some(repository) = repository.or_else(searched) else {
+            // With no registry to hold to its word, the pull proves nothing.
+            let (subject, reason) = (&pull.subject, Reason::UnknownRepository);
+            let refuses = self.depends_on_proof(subject, &image);
+            let outcome = if refuses { Outcome::Refused } else { Outcome::Failed };
+            self.report(claimant.sign(subject.event(
                 EventKind::Pull,
-                Outcome::Allowed,
-                Reason::Pulled,
+                outcome,
+                reason,
                 Some(image.id),
-            );
-            self.report(claimant.sign(event));
-            return reply;
+            )));
+            return if refuses { Reply::error(subject.refusal(reason, None)) } else { reply };
         };
 
         let claim = Claim { subject: pull.subject, claimant, image, repository };
@@ -77,7 +79,10 @@ impl Guard {
         tokio::time::sleep(CHECK_BESIDE_AFTER).await;
         let claimant = self.claimant(&mut pull.subject, pull.auth).await;
         let claim = self.claim_on_cached(&pull.subject, claimant).await?;
-        let refusal = self.check(&claim, Patience::Brief, false).await.err();
+        // Without grace to gain, only a full timeout is reason to end a pull that may be working.
+        let has_grace = self.proof_state(&claim).is_some_and(|state| state != ProofState::Lapsed);
+        let patience = if has_grace { Patience::Brief } else { Patience::UntilDone };
+        let refusal = self.check(&claim, patience, has_grace).await.err();
         let outage = refusal.filter(|refusal| refusal.diagnosis.failure == Failure::Outage)?;
         self.after_failure(&claim, &outage.diagnosis);
         Some(self.refuse_pull(&claim, &outage))

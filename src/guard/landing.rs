@@ -89,16 +89,20 @@ impl Guard {
                 Failure::TooManyChecks => diagnosis,
                 _ => Diagnosis { failure: Failure::BorrowedDigest, ..diagnosis },
             })
-        } else if self.is_verified_directly(claim) {
+        } else if !self.is_verified_directly(claim) {
+            Ok(())
+        } else if self.settings().config.own_verify(&claim.repository).is_some() {
             Box::pin(registries.accepts(&query)).await
         } else {
-            Ok(())
+            // Any host at all, so perhaps a tenant's, for which a catch-all mirror did the serving.
+            Box::pin(registries.possesses(&query, claim.image.id)).await
         }
     }
 
     pub(super) fn add_proof(&self, claim: &Claim, digest: Option<Digest>) {
         let proof = Proof {
             digest,
+            direct: self.is_verified_directly(claim),
             jitter: getrandom::u32().unwrap_or_default() as u8,
             ..claim.as_proof(self.ledger.now())
         };

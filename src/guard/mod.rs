@@ -27,11 +27,11 @@ pub use sightings::{Sighting, Sightings};
 
 use crate::audit::{AuditLog, Event};
 use crate::cluster::Cluster;
-use crate::config::{Config, KubeconfigChoice};
+use crate::config::{Config, KubeconfigChoice, Verify};
 use crate::kubelet::{self, Kubelet};
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::policy::{Mode, Pod, Rules};
+use crate::policy::{Mode, Pod, Proof, Rules};
 use crate::runtime::Runtime;
 
 pub struct Guard {
@@ -137,5 +137,18 @@ impl Guard {
         });
         self.audit.set_node(self.node_name());
         self.apply_revocations();
+        self.end_proofs_that_a_mirror_may_have_made();
+    }
+
+    fn end_proofs_that_a_mirror_may_have_made(&self) {
+        let config = &self.settings().config;
+        self.ledger.update_all(|_, record| {
+            let is_suspect = |proof: &mut Proof| {
+                !proof.direct
+                    && !proof.stale
+                    && config.verify_for(&proof.repository) == Verify::Direct
+            };
+            record.proofs.extract_if(.., is_suspect).count() > 0
+        });
     }
 }

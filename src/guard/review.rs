@@ -29,7 +29,7 @@ type Finding = (PodUid, String, ImageId, Outcome);
 #[derive(Default)]
 pub struct Reviews {
     last: Mutex<Option<Instant>>,
-    /// What the last review found, so that only changes are logged. Held during a review.
+    /// What the last review found, so that a healthy pod is logged once. Held during a review.
     found: tokio::sync::Mutex<HashSet<Finding>>,
 }
 
@@ -62,7 +62,7 @@ impl Guard {
         let mut reviews = futures_util::stream::iter(reviews).buffer_unordered(REVIEWS_AT_ONCE);
         while let Some(reviewed) = reviews.next().await {
             let Some((finding, event)) = reviewed else { continue };
-            if !earlier.contains(&finding) {
+            if event.outcome != Outcome::Allowed || !earlier.contains(&finding) {
                 self.report(event);
             }
             found.insert(finding);

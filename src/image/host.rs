@@ -13,7 +13,12 @@ pub struct Host(String);
 impl Host {
     pub(super) fn of_valid(host: &str) -> Self {
         let host = host.to_ascii_lowercase();
-        Self(canonical_host(host.strip_suffix(":443").unwrap_or(&host)).to_owned())
+        let (name, port) = host.rsplit_once(':').unwrap_or_default();
+        Self(match port.parse::<u32>() {
+            Ok(443) => canonical_host(name).to_owned(),
+            Ok(port) => format!("{name}:{port}"),
+            Err(_) => canonical_host(&host).to_owned(),
+        })
     }
 }
 

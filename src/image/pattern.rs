@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::reference::{canonical_host, split_host};
-use super::{ParseError, Repository};
+use super::{Host, ParseError, Repository};
 use crate::text::serde_as_string;
 
 /// One repository, or all below a prefix that ends in `/*`, as in Kubernetes' own allowlist.
@@ -15,10 +15,14 @@ pub enum RepositoryPattern {
 
 impl RepositoryPattern {
     pub fn matches(&self, repository: &Repository) -> bool {
-        match self {
-            Self::Exact(exact) => exact == repository,
-            Self::Below(prefix) => repository.as_str().starts_with(prefix),
-        }
+        let (host, fits_path) = match self {
+            Self::Exact(exact) => (exact.host(), exact.path() == repository.path()),
+            Self::Below(prefix) => {
+                let (host, path) = prefix.split_once('/').unwrap_or_default();
+                (host, repository.path().starts_with(path))
+            }
+        };
+        fits_path && Host::of_valid(host) == repository.registry()
     }
 }
 
@@ -61,6 +65,9 @@ mod tests {
             ("r.example/team/*", "r.example/team/app", true),
             ("r.example/team/*", "r.example/team-b/app", false),
             ("r.example/app", "r.example/app/sub", false),
+            ("r.example/*", "R.Example:0443/app", true),
+            ("r.example:5000/app", "r.example:05000/app", true),
+            ("r.example/app", "r.example:5000/app", false),
             ("busybox", "docker.io/library/busybox", true),
             ("team/*", "docker.io/team/app", true),
             ("docker.io/*", "busybox", true),

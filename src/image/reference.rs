@@ -151,7 +151,8 @@ pub(super) fn is_host(host: &str) -> bool {
     host.len() <= MAX_HOST_LENGTH
         && match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-            None => name.split('.').all(is_label),
+            // The runtimes' grammar lets `my_registry.example` pass as a path, and they dial it.
+            None => name.split('.').all(is_label) || is_path_component(host),
         }
 }
 
@@ -187,6 +188,7 @@ mod tests {
             ("localhost:5000", "docker.io/library/localhost", "5000", true),
             ("r.example:5000/a__b/c--d.e", "r.example:5000/a__b/c--d.e", "latest", false),
             ("[::1]:5000/app:v_1", "[::1]:5000/app", "v_1", false),
+            ("my_registry.example/app", "my_registry.example/app", "latest", false),
             ("Registry/app", "Registry/app", "latest", false),
         ] {
             let reference: Reference = name.parse().unwrap();

@@ -241,16 +241,15 @@ impl Ledger {
     fn create(&self, image: &Image, origin: Origin) {
         let names: BTreeSet<Repository> = image.repositories().cloned().collect();
         let hosts: BTreeSet<&str> = names.iter().map(Repository::host).collect();
-        let record = match origin {
+        // With several hosts, nothing tells which one supplied it and which only named it.
+        let suppliers = if hosts.len() > 1 { BTreeSet::new() } else { names.clone() };
+        let preloaded = match origin {
             Origin::Undecided => return,
-            Origin::Preloaded => {
-                Record { preloaded: Some(names.clone()), suppliers: names, ..Record::default() }
-            }
-            // With several hosts, nothing tells which one supplied it and which only named it.
-            Origin::MaybePulled if hosts.len() > 1 => Record::default(),
-            Origin::MaybePulled => Record { suppliers: names, ..Record::default() },
+            Origin::Preloaded => Some(names),
+            Origin::MaybePulled => None,
         };
-        self.index.records.insert(image.id, Record { pinned: image.pinned, ..record });
+        let record = Record { preloaded, suppliers, pinned: image.pinned, ..Record::default() };
+        self.index.records.insert(image.id, record);
         self.save(Some(image.id));
     }
 

@@ -68,7 +68,7 @@ impl Rules {
             Standing::Exempt(Reason::NeverVerify)
         } else if record.pinned {
             Standing::Exempt(Reason::Pinned)
-        } else if any_match(&self.exempt_images, &record.suppliers) {
+        } else if self.exempt_images.iter().any(|pattern| record.is_from(pattern)) {
             Standing::Exempt(Reason::ExemptImage)
         } else if preloaded_counts {
             Standing::Exempt(Reason::Preloaded)

@@ -20,6 +20,9 @@ pub struct Proof {
     /// Random. Brings the expiry forward by up to a tenth, so that a fleet does not recheck at once.
     #[serde(default)]
     pub jitter: u8,
+    /// The registry itself accepted the credentials, and not just the runtime.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     /// Expired from the start, and good only for grace: it was adopted, or the clock went back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
@@ -44,6 +47,7 @@ impl Proof {
             digest: None,
             at,
             jitter: 0,
+            direct: false,
             stale: false,
             last_used: None,
             namespace: None,

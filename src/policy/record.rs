@@ -34,8 +34,16 @@ impl Record {
         self.proofs.iter().find(|proof| proof.is_for(holder, repository))
     }
 
-    pub fn is_supplied_by(&self, pattern: &RepositoryPattern) -> bool {
-        self.suppliers.iter().any(|supplier| pattern.matches(supplier))
+    /// Its suppliers, and the names that it was preloaded under.
+    pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
+        let preloaded = self.preloaded.iter().flatten();
+        self.suppliers.iter().chain(preloaded.filter(|name| !self.suppliers.contains(name)))
+    }
+
+    pub fn is_from(&self, pattern: &RepositoryPattern) -> bool {
+        let mut known =
+            self.repositories().chain(self.proofs.iter().map(|proof| &proof.repository));
+        known.any(|repository| pattern.matches(repository))
     }
 
     pub fn is_supplied_by_host_of(&self, repository: &Repository) -> bool {
@@ -50,7 +58,8 @@ impl Record {
 
     /// Adds a proof, or renews the holder's earlier one.
     pub fn add_proof(&mut self, mut proof: Proof) {
-        if self.suppliers.len() < MAX_SUPPLIERS {
+        // An adopted proof rests on no pull.
+        if !proof.stale && self.suppliers.len() < MAX_SUPPLIERS {
             self.suppliers.insert(proof.repository.clone());
         }
         match self.end_proof(proof.holder, &proof.repository) {

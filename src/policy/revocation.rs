@@ -30,13 +30,15 @@ impl Revoked {
 impl Record {
     /// Ends the selected proofs made before a time, their grace, and the grants that rest on them.
     pub fn revoke(&mut self, selector: &Selector, before: Timestamp) -> Revoked {
-        let is_void = |proof: &Proof| proof.at < before && selector.selects(proof);
-        let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
+        // A registry can have other names, so all proofs for a repository's images go.
         let selects_image = match selector {
             Selector::Everything => true,
-            Selector::Repository(pattern) => self.is_supplied_by(pattern),
+            Selector::Repository(pattern) => self.is_from(pattern),
             Selector::Hashes(_) | Selector::Secret(_) => false,
         };
+        let is_void =
+            |proof: &Proof| proof.at < before && (selects_image || selector.selects(proof));
+        let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
         let grants = self.grants.extract_if(.., |_, grant| match grant.proof() {
             Some(then) => {
                 is_void(then)

@@ -36,6 +36,7 @@ pub enum Reason {
     TooManyChecks,
     BorrowedDigest,
     UnknownImage,
+    UnknownRepository,
     UnreadableRequest,
     Revoked,
     ModeChanged,
@@ -69,6 +70,7 @@ impl Reason {
             Self::TooManyChecks => "the namespace has too many checks waiting on this registry",
             Self::BorrowedDigest => "the registry named a cached image but did not serve it",
             Self::UnknownImage => "the runtime does not have the image",
+            Self::UnknownRepository => "it cannot be told which registry served the image",
             Self::UnreadableRequest => "the request could not be read",
             Self::Revoked => "the operator revoked proofs and grants",
             Self::ModeChanged => "the operator changed the mode",
@@ -87,6 +89,7 @@ impl Reason {
             Self::Denied | Self::Rejected => {
                 "Give the pod an imagePullSecret that the registry accepts for this repository."
             }
+            Self::UnknownRepository => "Name the image in full, with its registry.",
             Self::NotFound => "Name an image that the registry still has.",
             Self::Outage | Self::Cancelled | Self::TooManyChecks | Self::UnknownImage => {
                 "The kubelet will try again."

@@ -16,6 +16,9 @@ type Annotations = BTreeMap<String, Bytes>;
 const FIRST_SEEN: &str = "kubernetes.io/config.seen";
 const SOURCE: &str = "kubernetes.io/config.source";
 
+/// containerd 1.7 and later choose a pull's snapshotter by this, and fail on an unknown value.
+const RUNTIME_HANDLER: &str = "io.containerd.cri.runtime-handler";
+
 /// A pod's sandbox, with what a pull on its behalf must carry.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
@@ -46,6 +49,21 @@ impl Sandbox {
             config,
             runtime_handler: String::new(),
         }))
+    }
+
+    /// The configuration and annotations for a check, which other pods share and this one must
+    /// not be able to break.
+    pub fn for_check(&self) -> (Bytes, Annotations) {
+        let decoded = cri::PodSandboxConfig::decode(self.config.clone());
+        let mut annotations = decoded.unwrap_or_default().annotations;
+        let Some(named) = annotations.get_mut(RUNTIME_HANDLER) else {
+            return (self.config.clone(), annotations);
+        };
+        *named = self.runtime_handler.clone().into();
+        // In protobuf, a later entry for a key replaces the earlier one.
+        let truth = [(RUNTIME_HANDLER.to_owned(), named.clone())].into();
+        let truth = cri::PodSandboxConfig { metadata: None, annotations: truth }.encode_to_vec();
+        ([&self.config[..], &truth].concat().into(), annotations)
     }
 
     pub(super) fn of_listed(listed: cri::PodSandbox) -> Option<Self> {

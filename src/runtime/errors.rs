@@ -36,6 +36,10 @@ const KNOWN_TEXTS: &[(&str, Failure)] = &[
 
 /// Reads the error of a pull of `name`.
 pub fn diagnose(status: &Status, name: &str) -> Diagnosis {
+    // A pod can cause this one with an annotation, and write the rest of the text too.
+    if status.message().contains("failed to get sandbox runtime") {
+        return Diagnosis::new(Failure::Rejected, "the pod names an unknown runtime handler");
+    }
     let text = without_name(status.message(), name);
     let by_status = http_statuses(&text).map(Diagnosis::of_http_status);
     let by_text = KNOWN_TEXTS.iter().filter(|(phrase, _)| text.contains(phrase));
@@ -150,6 +154,8 @@ mod tests {
                 "(Mirrors also failed: [m.example/a: 503 Service Unavailable]): NAME: unauthorized",
                 Denied,
             ),
+            ("experimental: failed to get sandbox runtime for bogus, err: no runtime", Rejected),
+            ("experimental: failed to get sandbox runtime for 401 Unauthorized", Rejected),
             ("something new", Outage),
         ] {
             assert_eq!(failure(text, "r.example:403/a:1"), expected, "{text}");

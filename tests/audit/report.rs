@@ -61,6 +61,13 @@ async fn a_pod_is_named_by_what_last_became_of_it() {
 }
 
 #[tokio::test]
+async fn a_restart_on_its_own_grant_does_not_clear_a_pod_with_a_dead_secret() {
+    let steps = ["review would-refuse denied", START];
+    let lines = steps.map(|step| with(line("shop/web", step), "mode", "audit"));
+    assert_eq!(findings_of(lines).await, ["Pod/web would-refuse denied"]);
+}
+
+#[tokio::test]
 async fn lines_about_one_image_belong_together_however_they_name_it() {
     let step = |what, name: &str, id| {
         with(line("a/web", what), "image", json!({"name": name, "id": image_id(id)}))

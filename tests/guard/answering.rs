@@ -32,6 +32,18 @@ async fn other_valid_credentials_share_one_check_that_carries_the_pods_sandbox()
 }
 
 #[tokio::test]
+async fn a_pod_cannot_break_a_check_by_naming_another_runtime_handler() {
+    let it = Pulled::new().await;
+    let key = "io.containerd.cri.runtime-handler";
+    let pod = it.pod("odd").runtime_handler("kata").annotation(key, "bogus");
+    assert!(!it.runs(&pod).await);
+    assert_eq!(
+        it.node.runtime.pulls()[0].sandbox_config.as_ref().unwrap().annotations[key],
+        "kata"
+    );
+}
+
+#[tokio::test]
 async fn a_second_secret_is_still_answered_after_the_first_was_wrong() {
     let it = Pulled::new().await;
     let pod = it.pod("two").credentials(&Credentials::new("old", "old")).credentials(&it.alice);

@@ -81,6 +81,20 @@ async fn the_policy_decides_which_preloaded_images_are_exempt() {
 }
 
 #[tokio::test]
+async fn a_name_planted_before_the_first_start_does_not_make_its_host_a_supplier() {
+    let mut node = Node::new(Flavour::Containerd, 34);
+    node.runtime.side_load("registry.test/team/app:v1", &app_content());
+    // Nothing listens there, so it cannot show the image.
+    let tenants = node.runtime.registry("127.0.0.1:1");
+    let claim = tenants.claim("stolen:1", &app_content());
+    tenants.make_public(&claim);
+    node.stock_kubelet().pull(&Pod::new("early", &claim.name)).await.unwrap();
+    node.daemon.set("--policy", "AlwaysVerify").start().await;
+    assert!(!runs(&node, &Pod::new("thief", &claim.name)).await);
+    node.daemon.audit_line(|line| line["reason"] == "borrowed-digest").await;
+}
+
+#[tokio::test]
 async fn an_image_stored_by_a_pull_that_then_failed_is_not_preloaded() {
     let it = Pulled::new().await;
     let tool = it.node.registry.push("team/tool:1", &Content::new("tool"));

@@ -89,10 +89,9 @@ async fn on_an_old_kubelet_a_pull_that_we_caused_does_not_hang_with_the_registry
     node.daemon.config(EXPIRED);
     let it = Pulled::on(node).await;
     it.node.registry.hang();
-    let (friend, thief) = (it.pod("friend").credentials(&it.alice), it.pod("thief"));
-    let (proven, unproven) = tokio::join!(it.runs(&friend), it.node.kubelet.start(&thief));
-    assert!(proven);
-    assert!(message(unproven.unwrap_err()).contains("unreachable"));
+    let friend = it.pod("friend").credentials(&it.alice);
+    assert!(message(it.node.kubelet.start(&friend).await.unwrap_err()).contains("unreachable"));
+    assert!(it.node.kubelet.start(&friend).await.is_ok());
 }
 
 #[tokio::test]

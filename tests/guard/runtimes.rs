@@ -1,6 +1,6 @@
 //! CRI-O's forms of IDs and names, and its other habits.
 
-use crate::support::{Content, Credentials, Flavour, Node, Pod};
+use crate::support::{Content, Credentials, Flavour, Node, Pod, PullPolicy};
 use crate::{Pulled, app_content, message, runs};
 
 #[tokio::test]
@@ -45,6 +45,22 @@ async fn a_short_name_on_crio_is_proven_for_the_registry_that_served_it() {
         node.runtime.pulls().into_iter().map(|pull| pull.image.unwrap().image).collect();
     assert_eq!(pulled, ["team/app:v1", &app.by_digest]);
     assert!(!runs(&node, &Pod::new("thief", "team/app:v1")).await);
+}
+
+#[tokio::test]
+async fn a_stray_name_that_fits_a_short_one_neither_blocks_nor_admits_anyone() {
+    let it = Pulled::on(Node::new(Flavour::Crio, 34)).await;
+    it.node.runtime.search_registries(&["registry.test"]);
+    it.node.runtime.side_load("tenant.test/team/app:v1", &app_content());
+    let short = |name| Pod::new(name, "team/app:v1").policy(PullPolicy::Always);
+    assert!(it.runs(&short("honest").credentials(&it.alice)).await);
+
+    let other = it.node.runtime.registry("searched.test");
+    other.make_public(&other.claim("team/app:v2", &app_content()));
+    it.node.runtime.search_registries(&["searched.test"]);
+    let thief = short("thief").with_image("team/app:v2");
+    assert!(message(it.node.kubelet.start(&thief).await.unwrap_err()).contains("in full"));
+    assert!(it.node.kubelet.create(&thief, &it.app.id).await.is_err());
 }
 
 #[tokio::test]

@@ -52,6 +52,26 @@ async fn only_credentials_that_the_registry_accepts_count() {
 }
 
 #[tokio::test]
+async fn turning_it_on_ends_the_proofs_that_the_mirror_gave() {
+    let mut it = Mirrored::start("").await;
+    it.node.daemon.config("").restart().await;
+    it.node.kubelet.start(&Pod::new("early", &it.image.name)).await.unwrap();
+    it.node.daemon.config("verify: direct").restart().await;
+    assert_never_runs(&it.node, &it.image.name).await;
+    assert!(it.runs_with("secret").await);
+}
+
+#[tokio::test]
+async fn set_for_every_host_it_stops_a_made_up_host_on_a_first_pull() {
+    let mut node = containerd_node();
+    let site = Site::new(&node);
+    node.daemon.config("verify: direct").start().await;
+    let image = site.publish(&Content::new("app"));
+    site.http.script(|seen| seen.target.contains("/blobs/").then(|| Reply::status(404)));
+    assert_never_runs(&node, &image.name).await;
+}
+
+#[tokio::test]
 async fn known_credentials_cost_no_request() {
     let mirrored = Mirrored::start("").await;
     assert!(mirrored.runs_with("secret").await);

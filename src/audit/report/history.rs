@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::audit::{EventKind, Line, Outcome};
 use crate::image::Reference;
+use crate::policy::{Mode, Reason};
 
 #[derive(Default)]
 pub struct History {
@@ -39,6 +40,10 @@ impl History {
         };
         // A check is about one of the pod's credentials; another line says what came of them all.
         if matches!(event, EventKind::Check | EventKind::Admin) || outcome == Outcome::Noted {
+            return;
+        }
+        // A restart on the pod's own grant says nothing of whether its replacement would run.
+        if line.mode == Mode::Audit.to_string() && line.known_reason() == Some(Reason::Granted) {
             return;
         }
         let image = line.image.clone().unwrap_or_default();

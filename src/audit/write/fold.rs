@@ -14,12 +14,15 @@ use crate::audit::{Event, Outcome};
 const POD: Rate = Rate { burst: 10, interval: Duration::from_mins(10) };
 /// The burst lets every pod of a full node use its own.
 const NAMESPACE: Rate = Rate { burst: 250 * POD.burst, interval: Duration::from_secs(10) };
+/// A container in a crash loop restarts slower than this. One that cannot be created does not.
+const ALLOWED: Rate = Rate { burst: 30, interval: Duration::from_mins(4) };
 const MAX_BUCKETS: usize = 2048;
 
 pub struct Folder {
     hasher: RandomState,
     pods: Buckets,
     namespaces: Buckets,
+    allowed: Buckets,
 }
 
 impl Folder {
@@ -27,6 +30,7 @@ impl Folder {
         Self {
             hasher: RandomState::new(),
             pods: Buckets { rate: POD, buckets: BTreeMap::new() },
+            allowed: Buckets { rate: ALLOWED, buckets: BTreeMap::new() },
             namespaces: Buckets { rate: NAMESPACE, buckets: BTreeMap::new() },
         }
     }
@@ -40,7 +44,7 @@ impl Folder {
             Outcome::Allowed => {
                 let counts = self.pods.remove_subject(key.0);
                 let mut entries = self.through_namespace(counts, now);
-                entries.push(entry);
+                entries.extend(self.allowed.offer(key, entry, now));
                 entries
             }
             _ => {
@@ -55,16 +59,18 @@ impl Folder {
         let counts = self.pods.release(now);
         let mut entries = self.through_namespace(counts, now);
         entries.extend(self.namespaces.release(now));
+        entries.extend(self.allowed.release(now));
         entries
     }
 
     pub fn release_all(&mut self) -> Vec<Entry> {
-        let all = [&mut self.pods, &mut self.namespaces].map(|b| std::mem::take(&mut b.buckets));
+        let all = [&mut self.pods, &mut self.namespaces, &mut self.allowed]
+            .map(|b| std::mem::take(&mut b.buckets));
         all.into_iter().flatten().filter_map(|(_, mut bucket)| bucket.take_folded()).collect()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pods.buckets.is_empty() && self.namespaces.buckets.is_empty()
+        [&self.pods, &self.namespaces, &self.allowed].iter().all(|b| b.buckets.is_empty())
     }
 
     fn through_namespace(
@@ -205,11 +211,21 @@ mod tests {
     fn ordinary_use_gives_a_line_for_each_event() {
         let (mut folder, now) = (Folder::new(), Instant::now());
         let retries = (0..250 * 5).map(|n| (format!("a/{}", n % 250), Outcome::Refused));
-        let restarts = (0..5000).map(|_| ("a/crash".to_owned(), Outcome::Allowed));
+        let restarts = (0..30).map(|_| ("a/crash".to_owned(), Outcome::Allowed));
         for (pod, outcome) in retries.chain(restarts) {
             let written = offer(&mut folder, &pod, outcome, now);
             assert!(matches!(written[..], [Entry { count: None, .. }]), "{pod}");
         }
+    }
+
+    #[test]
+    fn a_container_that_is_allowed_again_and_again_is_folded_too() {
+        let (mut folder, now) = (Folder::new(), Instant::now());
+        let attempts = (0..5000).flat_map(|_| offer(&mut folder, "a/stuck", Outcome::Allowed, now));
+        let mut written: Vec<_> = attempts.collect();
+        assert_eq!(written.len(), 30);
+        written.extend(folder.release_all());
+        assert_eq!(events_in(&written), 5000);
     }
 
     #[test]

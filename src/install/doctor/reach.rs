@@ -59,9 +59,9 @@ async fn runtime_settings(daemon: &api::Daemon) -> Option<RuntimeRegistryConfig>
 }
 
 fn for_anyone(check: Check, means: &str, mut hosts: BTreeSet<String>, config: &Config) -> Finding {
-    let direct = config.registries.iter().filter(|(_, own)| own.verify == Verify::Direct);
-    let direct: Vec<_> = direct.map(|(host, _)| host.to_string()).collect();
-    hosts.retain(|host| !direct.contains(host) && !PUBLIC.contains(&format!("{host}/").as_str()));
+    let own = |host: &str| config.registries.get(&host.parse().ok()?)?.verify;
+    let is_direct = |host: &str| own(host).unwrap_or(config.verify) == Verify::Direct;
+    hosts.retain(|host| !is_direct(host) && !PUBLIC.contains(&format!("{host}/").as_str()));
     if hosts.is_empty() {
         return check.ok(format_args!("no private registry is reached unchecked through {means}"));
     }
@@ -70,7 +70,7 @@ fn for_anyone(check: Check, means: &str, mut hosts: BTreeSet<String>, config: &C
             "the runtime has {means} for {}, so pulls may succeed for anyone",
             list(&hosts)
         ),
-        "for each private host, set `registries: {HOST: {verify: direct}}`",
+        "for each private host, set `registries: {HOST: {verify: direct}}`; for `*`, a top-level `verify: direct`",
     )
 }
 
