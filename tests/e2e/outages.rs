@@ -54,6 +54,9 @@ fn only_proven_credentials_run(tenant: &Tenant, outage: Health) {
 
     proven.assert_runs(&image);
     proven.await_audit(|line| line["outcome"] == "allowed" && line["reason"] == "grace");
+    if tenant.node.can_answer_pulls() {
+        unproven.await_audit(|line| line["reason"] == "outage");
+    }
     unproven.assert_turned_away();
     thief.assert_turned_away();
     // The kubelet reports nothing while its own pull hangs.
