@@ -1,0 +1,18 @@
+#cloud-config
+# For a node whose image has the kubelet, kubeadm and a runtime. Fill in the three values in capitals.
+write_files:
+  - path: /root/pullproof.yaml
+    content: |
+      mode: audit
+  - path: /root/join.sh
+    content: |
+      # If a step fails, the node does not join, rather than join unguarded.
+      set -eu
+      cd "$(mktemp -d)"
+      curl -fsSL --retry 5 -o pullproof 'URL_OF_THE_STATIC_BINARY'
+      echo 'ITS_SHA256  pullproof' | sha256sum --check
+      chmod +x pullproof
+      ./pullproof install --config-from /root/pullproof.yaml
+      kubeadm join YOUR_JOIN_ARGUMENTS
+runcmd:
+  - [sh, /root/join.sh]
