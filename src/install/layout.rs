@@ -90,7 +90,7 @@ impl Layout {
         let (endpoints, is_running) = match endpoints {
             Ok(endpoints) => (endpoints, is_active),
             Err(ConfigError::Read { source, .. }) if source.kind() == ErrorKind::NotFound => {
-                (Endpoints::default(), false)
+                (Endpoints::of_command_line(arguments), false)
             }
             Err(error) => return Err(LayoutError::Broken(error)),
         };

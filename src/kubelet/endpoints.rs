@@ -9,7 +9,7 @@ use super::settings::Settings;
 use super::{ConfigError, Tree, k3s};
 
 /// As the settings spell them. `None` stands for the default.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Endpoints {
     pub runtime: Option<String>,
     pub image: Option<String>,
@@ -20,6 +20,13 @@ impl Endpoints {
 
     pub fn of_kubelet(arguments: &[String], tree: &Tree) -> Result<Self, ConfigError> {
         Self::of_flags(Flags::parse(arguments), tree)
+    }
+
+    /// For a kubelet whose files are yet to be written.
+    pub fn of_command_line(arguments: &[String]) -> Self {
+        let flags = Flags::parse(arguments);
+        let [runtime, image] = Self::FLAGS.map(|name| flags.get(name).map(str::to_owned));
+        Self { runtime, image }
     }
 
     /// The configuration file of `k3s` or `rke2`, given the variable that may name it.

@@ -28,7 +28,9 @@ fn a_node_image_gets_this_program_and_enabled_units_but_no_key_or_ledger() {
 
     let program = fs::read(env!("CARGO_BIN_EXE_pullproof")).unwrap();
     assert!(fs::read(node.path("/opt/pullproof/bin/pullproof")).unwrap() == program);
-    for link in ["sockets.target.wants/pullproof.socket", "multi-user.target.wants/pullproof.service"] {
+    for link in
+        ["sockets.target.wants/pullproof.socket", "multi-user.target.wants/pullproof.service"]
+    {
         let unit = node.path("/etc/systemd/system").join(link).read_link().unwrap();
         assert!(node.path(unit.to_str().unwrap()).is_file());
     }
@@ -60,6 +62,7 @@ fn the_runtime_is_the_one_that_the_kubelet_would_really_use() {
     for node in [
         nodes::nodeadm().with(drop_in, "containerRuntimeEndpoint: unix:///run/own.sock"),
         nodes::kubeadm().with("/etc/default/kubelet", extra),
+        nodes::before_join().with("/etc/default/kubelet", extra),
         nodes::kubeadm().with("/run/systemd/system/kubelet.service.d/override.conf", braced),
         nodes::k3s("").with(k3s_config, "container-runtime-endpoint: /run/own.sock"),
     ] {
@@ -131,7 +134,10 @@ fn a_node_that_we_cannot_change_safely_gets_a_reason_and_no_change() {
         (nodes::kubeadm().with("/etc/os-release", "ID=bottlerocket\n"), "Bottlerocket"),
         (nodes::kubeadm().with("/etc/os-release", "ID=\"rhcos\"\n"), "OpenShift"),
         (nodes::kubeadm().with("/etc/os-release", "ID=talos\n"), "Talos"),
-        (nodes::kubeadm().with(last, "[Service]\nExecStart=\nExecStart=/k/kubelet"), "earlier name"),
+        (
+            nodes::kubeadm().with(last, "[Service]\nExecStart=\nExecStart=/k/kubelet"),
+            "earlier name",
+        ),
         (nodes::k3s("  --docker\n"), "is Docker's"),
         (configured("containerRuntimeEndpoint: tcp://127.0.0.1:1"), "not a unix socket"),
         (configured("imageServiceEndpoint: /run/stargz.sock"), "an image service of its own"),

@@ -35,9 +35,15 @@ fn a_second_install_changes_nothing_on_any_kind_of_node() {
 #[test]
 fn the_operators_values_and_comments_stay_however_the_file_is_saved() {
     for (given, expected) in [
-        ("# ours\nmode: audit # for now\n", format!("# ours\nmode: enforce # for now\n{RUNTIME}\n")),
+        (
+            "# ours\nmode: audit # for now\n",
+            format!("# ours\nmode: enforce # for now\n{RUNTIME}\n"),
+        ),
         ("clusterName: a", format!("clusterName: a\nmode: enforce\n{RUNTIME}\n")),
-        ("\u{feff}mode: off\r\n# end\r\n", format!("\u{feff}mode: enforce\r\n# end\r\n{RUNTIME}\r\n")),
+        (
+            "\u{feff}mode: off\r\n# end\r\n",
+            format!("\u{feff}mode: enforce\r\n# end\r\n{RUNTIME}\r\n"),
+        ),
         ("", format!("mode: enforce\n{RUNTIME}\n")),
     ] {
         let node = nodes::kubeadm().with(CONFIG, given);
@@ -50,7 +56,12 @@ fn the_operators_values_and_comments_stay_however_the_file_is_saved() {
 
 #[test]
 fn json_and_files_with_empty_keys_are_taken_too() {
-    for given in ["{}\n", "{\n  \"clusterName\": \"a\"\n}\n", "runtimeEndpoint: null\n", "runtimeEndpoint:\n"] {
+    for given in [
+        "{}\n",
+        "{\n  \"clusterName\": \"a\"\n}\n",
+        "runtimeEndpoint: null\n",
+        "runtimeEndpoint:\n",
+    ] {
         let node = nodes::kubeadm().with(CONFIG, given);
         assert_contains(&node.install(&[]), "The mode is audit");
         assert_contains(&node.read(CONFIG), "/var/run/containerd/containerd.sock");
@@ -94,7 +105,10 @@ fn bad_input_is_named_and_changes_nothing() {
         node.assert_refuses(|node| node.try_install(&["--config-from", "new.yaml"]), expected);
     }
     node.assert_refuses(|node| node.try_install(&["--config-from", "absent"]), "cannot read");
-    node.assert_refuses(|node| node.run(&["install", "--binary", "new.yaml"]), "not a Linux program");
+    node.assert_refuses(
+        |node| node.run(&["install", "--binary", "new.yaml"]),
+        "not a Linux program",
+    );
 }
 
 #[test]
