@@ -90,13 +90,12 @@ impl Change {
         let place =
             if is_link { place_of_link(tree, &self.path) } else { tree.resolve(&self.path) };
         let (action, result) = match content {
+            // Taking back a write that failed must not fail for the same reason.
+            _ if holds(&place, content) => return Ok(()),
             Some(content) => ("write", replace(&place, content)),
             None => ("remove", fs::remove_file(&place).and_then(|()| sync_folder_of(&place))),
         };
-        match result {
-            Err(cause) if content.is_none() && cause.kind() == ErrorKind::NotFound => Ok(()),
-            result => result.map_err(|cause| FileError { action, path: self.path.clone(), cause }),
-        }
+        result.map_err(|cause| FileError { action, path: self.path.clone(), cause })
     }
 }
 
@@ -117,11 +116,22 @@ pub fn names_in(tree: &Tree, folder: &Path) -> Vec<String> {
 fn optional<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, FileError> {
     match read {
         Ok(content) => Ok(Some(content)),
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
+        Err(cause) if is_absent(&cause) => Ok(None),
         Err(cause) => Err(FileError { action: "read", path: path.to_owned(), cause }),
     }
+}
+
+fn holds(place: &Path, content: Option<&Content>) -> bool {
+    match content {
+        None => place.symlink_metadata().is_err_and(|error| is_absent(&error)),
+        Some(Content::Text(text)) => fs::read(place).is_ok_and(|found| found == text.as_bytes()),
+        Some(Content::Program(bytes)) => fs::read(place).is_ok_and(|found| found == *bytes),
+        Some(Content::Link(target)) => fs::read_link(place).is_ok_and(|found| found == *target),
+    }
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 fn place_of_link(tree: &Tree, path: &Path) -> PathBuf {

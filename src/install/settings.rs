@@ -141,16 +141,18 @@ impl Settings {
         if is_set { Ok(()) } else { self.set(key, &value.to_string()) }
     }
 
-    /// Keeps comments, and checks that nothing else has changed.
+    /// Keeps comments. Takes the first edit after which this key, and nothing else, has changed.
     fn set(&mut self, key: &str, value: &str) -> anyhow::Result<()> {
         let mut wanted = serde_json::to_value(&self.config)?;
         wanted[key] = value.into();
         let wanted: Config = serde_json::from_value(wanted)?;
         let edits = if !self.keys().contains_key(key) {
-            let add = Op::Add { key: key.to_owned(), value: value.into() };
-            vec![Some(self.appended(key, value)), self.patched(yamlpath::Route::default(), add)]
+            let opened =
+                |comma| self.text.replacen('{', &format!("{{{key:?}: {value:?}{comma}"), 1);
+            vec![Some(self.appended(key, value)), Some(opened("")), Some(opened(", "))]
         } else if wanted != self.config {
-            vec![self.patched(yamlpath::route!(key), Op::Replace(value.into()))]
+            let filled = self.text.replacen(&format!("{key}:"), &format!("{key}: {value}"), 1);
+            vec![self.replaced(key, value), Some(filled)]
         } else {
             return Ok(());
         };
@@ -169,11 +171,11 @@ impl Settings {
         format!("{}{}{key}: {value}{newline}", self.text, if is_whole { "" } else { newline })
     }
 
-    fn patched(&self, route: yamlpath::Route, operation: Op) -> Option<String> {
+    fn replaced(&self, key: &str, value: &str) -> Option<String> {
         let body = self.text.trim_start_matches('\u{feff}');
         let document = yamlpath::Document::new(body).ok()?;
-        let patched =
-            yamlpatch::apply_yaml_patches(&document, &[Patch { route, operation }]).ok()?;
+        let patch = Patch { route: yamlpath::route!(key), operation: Op::Replace(value.into()) };
+        let patched = yamlpatch::apply_yaml_patches(&document, &[patch]).ok()?;
         Some([&self.text[..self.text.len() - body.len()], patched.source()].concat())
     }
 

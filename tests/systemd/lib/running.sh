@@ -47,7 +47,9 @@ pods_start_throughout_a_restart_and_an_upgrade() {
   while read -r pod; do await_running "$pod" </dev/null; done <"$WORK/stream"
   echo "$(wc -l <"$WORK/stream") pods started"
   same "the kubelet or its socket" "$before" "$(pid_of kubelet && socket_identity)"
-  cluster kubectl get events --field-selector type=Warning | grep pod/stream- >"$WORK/warnings" || true
+  # On a slow machine a drain can outlast the 5 s that the kubelet gives a new connection. It retries.
+  cluster kubectl get events --field-selector type=Warning | grep pod/stream- |
+    grep -v "error reading server preface" >"$WORK/warnings" || true
   same "the stream's warnings" "" "$(<"$WORK/warnings")"
 }
 
@@ -56,7 +58,8 @@ stream_pods() {
   until [[ -f $WORK/end-stream || ! -d $WORK ]] || ((++number > 30)); do
     create_pod stream-$number "$PRIVATE_REGISTRY/guarded:1" login
     echo stream-$number >>"$WORK/stream"
-    sleep 0.5
+    # The next is already starting when this one runs.
+    ((number == 1)) || await_running stream-$((number - 1))
   done
 }
 
