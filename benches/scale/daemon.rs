@@ -1,0 +1,88 @@
+//! The binary under measurement. The tests' own harness runs another build, and polls too slowly.
+
+use std::fs::{self, File};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+pub struct Daemon {
+    child: Option<Child>,
+    command: Command,
+    folder: TempDir,
+}
+
+impl Daemon {
+    /// Not yet started.
+    pub fn new(binary: &Path, runtime: &Path) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = Command::new(binary);
+        command.env_clear().kill_on_drop(true).stdin(Stdio::null());
+        command.args(["serve", "--kubeconfig", "none", "--kubelet-version", "1.34"]);
+        command.args(["--log-level", "error", "--runtime-endpoint"]).arg(runtime);
+        for (flag, name) in
+            [("--listen", "cri.sock"), ("--state-dir", "state"), ("--audit-log", "audit")]
+        {
+            command.arg(flag).arg(folder.path().join(name));
+        }
+        Self { child: None, command, folder }
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("cri.sock")
+    }
+
+    pub fn records(&self) -> PathBuf {
+        self.folder.path().join("state/images")
+    }
+
+    /// Returns once the socket takes connections.
+    pub fn start(&mut self) {
+        let child = self.child.insert(self.command.spawn().unwrap());
+        while UnixStream::connect(self.folder.path().join("cri.sock")).is_err() {
+            assert!(child.try_wait().unwrap().is_none(), "pullproof did not start");
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+
+    pub async fn stop(&mut self) {
+        kill_process(self.pid(), Signal::TERM).unwrap();
+        assert!(self.child.take().unwrap().wait().await.unwrap().success());
+    }
+
+    /// Makes the ledger's next write hang for good: its staging file becomes a pipe with no reader.
+    pub fn jam_ledger(&self) {
+        use rustix::fs::{CWD, Mode, mkfifoat};
+        while mkfifoat(CWD, self.records().join(".staging"), Mode::RWXU).is_err() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    /// Waits for the disk, so that writing a made-up ledger does not slow the start that follows.
+    pub fn sync_disk(&self) {
+        rustix::fs::syncfs(File::open(self.folder.path()).unwrap()).unwrap();
+    }
+
+    /// Resident megabytes, and how many of them are the process's own rather than its program's.
+    pub fn memory(&self) -> String {
+        format!(
+            "{:.1} ({:.1} heap and stacks)",
+            self.megabytes("VmRSS:"),
+            self.megabytes("RssAnon:")
+        )
+    }
+
+    pub fn megabytes(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.as_ref().unwrap().id().unwrap().cast_signed()).unwrap()
+    }
+}

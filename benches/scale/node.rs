@@ -1,0 +1,143 @@
+//! A node with 110 granted pods and many private images, each with ten proofs.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fmt, fs};
+
+use bytes::Bytes;
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::daemon::Daemon;
+use crate::stand_in::StandIn;
+use crate::support::{Client, Content, Credentials, Kubelet, Pod, cri, grpc};
+
+pub const PODS: usize = 110;
+const PROOFS_PER_IMAGE: usize = 10;
+
+pub struct Node {
+    pub daemon: Daemon,
+    pub stand_in: StandIn,
+    pub kubelet: Kubelet,
+    pub credentials: Credentials,
+    images: Vec<cri::Image>,
+    /// For each pod: Version, ImageStatus and CreateContainer.
+    pub calls: Vec<[Call; 3]>,
+}
+
+/// A request that is ready to send.
+pub struct Call {
+    path: String,
+    body: Bytes,
+}
+
+impl Node {
+    pub async fn new(binary: &Path, images: usize) -> Self {
+        let stand_in = StandIn::new();
+        let mut daemon = Daemon::new(binary, &stand_in.runtime.socket());
+        let kubelet = Kubelet::new(&daemon.socket(), 34);
+
+        // One real pull makes the record that all others are copied from.
+        let registry = stand_in.runtime.registry("registry.test");
+        let credentials = registry.user("alice", "secret");
+        let first = registry.push("team/first:v1", &Content::new("first"));
+        let owner = Pod::new("owner", &first.name).credentials(&credentials);
+        daemon.start();
+        kubelet.start(&owner).await.unwrap();
+        kubelet.remove(&owner).await;
+        daemon.stop().await;
+        let model = fs::read(daemon.records().join(format!("{}.json", first.id))).unwrap();
+        let model = serde_json::from_slice(&model).unwrap();
+
+        let images: Vec<_> = (0..images).map(|n| made_up_image(n, &model, &daemon)).collect();
+        daemon.sync_disk();
+        stand_in.hold(images.clone());
+        daemon.start();
+        let mut node = Self { daemon, stand_in, kubelet, credentials, images, calls: Vec::new() };
+        for n in 0..PODS {
+            let (_, calls) = node.start_pod(n).await;
+            node.calls.push(calls);
+        }
+        node
+    }
+
+    /// The time from starting the process to its first answer.
+    pub async fn restart(&mut self) -> Duration {
+        self.kubelet.client.disconnect().await;
+        self.daemon.stop().await;
+        let began = Instant::now();
+        self.daemon.start();
+        self.calls[0][2].send(&self.kubelet.client).await;
+        began.elapsed()
+    }
+
+    pub async fn use_every_pod(&self) {
+        for call in self.calls.iter().flatten() {
+            call.send(&self.kubelet.client).await;
+        }
+    }
+
+    /// Each of the first 110 has an image of its own, and later ones share those.
+    pub async fn start_pod(&self, n: usize) -> (Pod, [Call; 3]) {
+        let (kubelet, image) = (&self.kubelet, &self.images[n % PODS]);
+        let pod = Pod::new(&format!("app-{n}"), &image.repo_tags[0]).credentials(&self.credentials);
+        kubelet.run_sandbox(&pod).await.unwrap();
+        let id = kubelet.ensure_image(&pod).await.unwrap();
+        let status = cri::ImageRequest { image: kubelet.pull_request(&pod, None).image };
+        let create = kubelet.create_request(&pod, &id, &[], Some(image));
+        let create = Call::new("CreateContainer", &create);
+        create.send(&kubelet.client).await;
+        (pod, [Call::new("Version", &cri::Empty {}), Call::new("ImageStatus", &status), create])
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let images = self.images.len();
+        write!(f, "{images} images, {} proofs", images * PROOFS_PER_IMAGE)
+    }
+}
+
+impl Call {
+    pub fn new(method: &str, request: &impl Message) -> Self {
+        Self { path: cri::path("v1", method), body: grpc::frame(&request.encode_to_vec()) }
+    }
+
+    pub async fn send(&self, client: &Client) -> Duration {
+        let began = Instant::now();
+        let reply = client.unary_raw(&self.path, self.body.clone()).await.unwrap();
+        assert!(!reply.is_empty(), "{} was answered with \"absent\"", self.path);
+        began.elapsed()
+    }
+}
+
+/// Writes the image's record, in which the first proof is the model's own.
+fn made_up_image(n: usize, model: &Value, daemon: &Daemon) -> cri::Image {
+    let content = Content::new(&n.to_string());
+    let (id, repository) =
+        (format!("sha256:{}", content.id()), format!("registry.test/team/app-{n}"));
+    let proof = |tenant: usize| {
+        let mut proof = model["record"]["proofs"][0].clone();
+        proof["repository"] = json!(repository);
+        proof["digest"] = json!(content.digest());
+        proof["namespace"] = json!(format!("tenant-{tenant}"));
+        proof["secrets"] = json!([format!("tenant-{tenant}/registry-login")]);
+        proof["workload"] = json!(format!("Deployment/app-{n}"));
+        if tenant > 0 {
+            let digits = proof["holder"]["pod"].as_str().unwrap().len();
+            proof["holder"]["pod"] = json!(format!("{tenant:0digits$x}"));
+        }
+        proof
+    };
+    let proofs: Vec<_> = (0..PROOFS_PER_IMAGE).map(proof).collect();
+    let record = json!({"suppliers": [repository], "proofs": proofs, "grants": {}});
+    let file = json!({"format": model["format"], "id": id, "record": record});
+    fs::write(daemon.records().join(format!("{}.json", content.id())), file.to_string()).unwrap();
+    cri::Image {
+        id,
+        repo_tags: vec![format!("{repository}:v1")],
+        repo_digests: vec![format!("{repository}@{}", content.digest())],
+        size: 1 << 20,
+        ..Default::default()
+    }
+}
