@@ -9,6 +9,7 @@ mod listener;
 mod payload;
 mod place;
 mod server;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod upstream;

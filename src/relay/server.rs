@@ -18,6 +18,7 @@ use tonic::Status;
 
 use super::authority::Adapted;
 use super::payload::{self, Payload};
+use super::socket::Socket;
 use super::{
     CONNECTION_WINDOW, Call, Interceptor, Listener, MAX_HEADER_LIST, Peer, Reply, STREAM_WINDOW,
     Upstream,
@@ -58,6 +59,10 @@ impl<I: Interceptor> Server<I> {
         let peer = match stream.peer_cred() {
             Ok(peer) => Peer { pid: peer.pid().filter(|&pid| pid > 0), uid: peer.uid() },
             Err(error) => return tracing::warn!("cannot tell who has connected: {error}"),
+        };
+        let stream = match Socket::new(stream) {
+            Ok(stream) => stream,
+            Err(error) => return tracing::warn!("cannot serve a new connection: {error}"),
         };
         let client = self.interceptor.connected(peer);
         let service = service_fn(|request| self.clone().answer(client.clone(), request));

@@ -16,6 +16,7 @@ use tonic::Status;
 
 use super::call::{Reply, reset_status};
 use super::payload::Payload;
+use super::socket::Socket;
 use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW};
 
 /// A handle on the runtime. Clones share one connection, and it serves as a tonic transport.
@@ -138,7 +139,7 @@ impl tower::Service<Request<tonic::body::Body>> for Upstream {
 }
 
 async fn connect(socket: &Path) -> io::Result<SendRequest<Payload>> {
-    let stream = UnixStream::connect(socket).await?;
+    let stream = Socket::new(UnixStream::connect(socket).await?)?;
     let (sender, connection) = Builder::new(TokioExecutor::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)

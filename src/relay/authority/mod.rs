@@ -13,19 +13,19 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::UnixStream;
 
+use super::socket::Socket;
 use rewriter::Rewriter;
 
 /// A client's connection, read through a [`Rewriter`] for as long as it needs one.
 pub struct Adapted {
-    stream: UnixStream,
+    stream: Socket,
     rewriter: Rewriter,
     rewritten: BytesMut,
 }
 
 impl Adapted {
-    pub fn new(stream: UnixStream) -> Self {
+    pub fn new(stream: Socket) -> Self {
         Self { stream, rewriter: Rewriter::new(), rewritten: BytesMut::new() }
     }
 }
