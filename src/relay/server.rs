@@ -65,7 +65,8 @@ impl<I: Interceptor> Server<I> {
             Err(error) => return tracing::warn!("cannot serve a new connection: {error}"),
         };
         let client = self.interceptor.connected(peer);
-        let service = service_fn(|request| self.clone().answer(client.clone(), request));
+        // Boxed, or a call's whole state is copied at every step on the way into its task.
+        let service = service_fn(|request| Box::pin(self.clone().answer(client.clone(), request)));
         let mut connection = pin!(
             Builder::new(tasks)
                 .auto_date_header(false)
@@ -91,14 +92,14 @@ impl<I: Interceptor> Server<I> {
     }
 
     async fn answer(self: Arc<Self>, client: I::Client, request: Request<Incoming>) -> Answer {
-        let answer = async {
+        let answer = pin!(async {
             let arrived = Instant::now();
             match self.interceptor.route(&client, request.uri().path()) {
                 // Boxed, so that relayed calls do not carry the interceptor's state.
                 Some(method) => Box::pin(self.intercept(method, client, request)).await,
                 None => self.relay(request, arrived).await,
             }
-        };
+        });
         AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(|_| {
             Reply::error(Status::internal("pullproof: internal error; see its log")).into_response()
         })
@@ -121,7 +122,7 @@ impl<I: Interceptor> Server<I> {
         let endless = request.uri().path().ends_with(ENDLESS_METHOD);
         let mut until = endless.then(|| Box::pin(self.shutdown.clone().cancelled_owned()));
         let handed_over = || self.interceptor.relayed(arrived.elapsed());
-        let sent = self.upstream.send(request.map(Payload::Request), handed_over);
+        let sent = pin!(self.upstream.send(request.map(Payload::Request), handed_over));
         let response = tokio::select! {
             biased;
             response = sent => response,

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ impl Socket {
         let stream = stream.into_std()?;
         Ok(Self {
             writer: Arc::new(stream.try_clone()?),
-            reader: AsyncFd::with_interest(stream, Interest::READABLE)?,
+            reader: watch(stream, Interest::READABLE)?,
             room: None,
             unsent: BytesMut::new(),
         })
@@ -67,10 +68,7 @@ impl Socket {
                     return Poll::Ready(Err(error));
                 }
                 (Err(_), Some(mut readiness)) => readiness.clear_ready(),
-                (Err(_), None) => {
-                    let room = AsyncFd::with_interest(self.writer.clone(), Interest::WRITABLE)?;
-                    self.room = Some(room);
-                }
+                (Err(_), None) => self.room = Some(watch(self.writer.clone(), Interest::WRITABLE)?),
             }
         }
         self.room = None;
@@ -132,4 +130,9 @@ impl AsyncWrite for Socket {
         ready!(self.poll_send(cx))?;
         Poll::Ready(self.writer.shutdown(Shutdown::Write))
     }
+}
+
+#[expect(deprecated, reason = "its successor is unsafe, for the sake of unowned descriptors")]
+fn watch<T: AsRawFd>(owned: T, interest: Interest) -> io::Result<AsyncFd<T>> {
+    AsyncFd::with_interest(owned, interest)
 }
