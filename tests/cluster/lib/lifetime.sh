@@ -57,7 +57,7 @@ keep() {
   setpriv --pdeathsig KILL unshare --net --mount --uts --ipc --pid --fork --kill-child "$SELF" _init &
   local namespaces=$!
   while [[ -d /proc/$namespaces && -d /proc/$CLUSTER_OWNER && ! -f $CLUSTER/stop ]] && ((SECONDS < CLUSTER_SECONDS)); do
-    sleep 0.2 || true
+    pause || true
   done
   kill -KILL "$namespaces" 2>/dev/null || true
 }

@@ -12,8 +12,13 @@ await() {
   shift
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || die "gave up waiting for $what; see $CLUSTER/log"
-    sleep 0.1
+    pause
   done
+}
+
+# On a slow machine, polling would take the time that the cluster needs.
+pause() {
+  sleep "$((PATIENCE * PATIENCE))e-1"
 }
 
 start() {

@@ -23,7 +23,7 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(answer) = probe() {
             return Some(answer);
         }
-        sleep(Duration::from_millis(250));
+        sleep(Duration::from_millis(250) * patience);
     }
     None
 }
