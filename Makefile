@@ -1,4 +1,6 @@
-.PHONY: build test check e2e demo
+.PHONY: build test check e2e demo dist check-deploy test-install matrix soak mutants fuzz bench
+
+BUILD := $(or $(CARGO_TARGET_DIR),target)
 
 build:
 	cargo build --release --locked
@@ -9,12 +11,43 @@ test:
 
 check:
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test e2e -- --deny warnings
-	git grep -lIE '^(#!.*\b(ba)?sh|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources
+	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --locked --test e2e -- --deny warnings
+	git grep -lIE '^(#!.*\b(ba)?sh|# shellcheck shell=)' -- ':!*.md' ':!*.mime' ':!*.rs' | xargs shellcheck --external-sources
 
+# TESTS picks some by name.
 e2e:
-	cargo test --locked --test e2e
+	cargo test --locked --test e2e -- $(TESTS)
 
 demo:
 	cargo build --locked
-	tests/cluster/demo "$${CARGO_TARGET_DIR:-target}/debug/pullproof"
+	tests/cluster/demo $(BUILD)/debug/pullproof
+
+dist:
+	packaging/dist $(BUILD)/dist
+
+check-deploy:
+	deploy/helm/check
+	deploy/monitoring/check
+	PATH="$$PATH:$$(packaging/tools cargo-deny)" cargo deny --locked check licenses bans sources
+
+test-install: dist
+	tests/fleet/packages $(BUILD)/dist/pullproof
+	tests/systemd/run $(BUILD)/dist/*.deb
+	tests/fleet/turns $(BUILD)/dist/pullproof
+	tests/fleet/chart $(BUILD)/dist/pullproof
+
+matrix:
+	tests/matrix/run
+
+soak:
+	PULLPROOF_MODEL_SECONDS=$(or $(SECONDS),600) cargo test --locked --lib model_test -- --nocapture
+
+mutants:
+	tests/mutants/run
+
+fuzz:
+	fuzz/run $(SECONDS)
+
+bench:
+	benches/run

@@ -24,10 +24,11 @@ if [ -d /run/systemd/system ]; then
 fi
 
 %preun
-[ "$1" -eq 0 ] && [ -e /opt/pullproof/install.json ] || exit 0
+[ "$1" -eq 0 ] || exit 0
 # After an upgrade that failed, the packaged binary may be one that does not run.
 program=/opt/pullproof/bin/pullproof-last-good
 [ -x "$program" ] || program=/usr/bin/pullproof
+[ -e /opt/pullproof/install.json ] || "$program" --version >/dev/null 2>&1 || exit 0
 if [ -d /run/systemd/system ]; then set --; else set -- --root /; fi
 if ! "$program" uninstall "$@"; then
   echo "pullproof stays, since the kubelet may still need it. Run '$program uninstall' until it succeeds." >&2

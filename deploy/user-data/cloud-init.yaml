@@ -9,9 +9,9 @@ write_files:
       # If a step fails, the node does not join, rather than join unguarded.
       set -eu
       cd "$(mktemp -d)"
-      curl -fsSL --retry 5 -o pullproof 'URL_OF_THE_STATIC_BINARY'
-      echo 'ITS_SHA256  pullproof' | sha256sum --check
-      chmod +x pullproof
+      curl -fsSL --retry 5 -o pullproof.tar.gz 'URL_OF_THE_RELEASE_TAR_GZ'
+      echo 'ITS_SHA256  pullproof.tar.gz' | sha256sum --check
+      tar -xzf pullproof.tar.gz
       ./pullproof install --config-from /root/pullproof.yaml
       kubeadm join YOUR_JOIN_ARGUMENTS
 runcmd:

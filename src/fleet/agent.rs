@@ -77,7 +77,9 @@ impl<'a> Agent<'a> {
             }
             self.compared = differs;
         }
-        Ok(Some(if turn.is_free() || turn.is_ours() {
+        Ok(Some(if turn.has_withdrawn(&wanted.revision) {
+            Progress::Pending("these values have just failed; waiting for newer ones".into())
+        } else if turn.is_free() || turn.is_ours() {
             if !self.turns.take(turn).await? {
                 return Ok(Some(Progress::Pending("another node took the turn first".into())));
             }

@@ -14,6 +14,9 @@ use crate::text::clipped;
 
 const FAILURE: &str = "pullproof/failure";
 const FAILED_REVISION: &str = "pullproof/failed-revision";
+/// A failed revision and a time. New values take a while to reach every node.
+const WITHDRAWN: &str = "pullproof/withdrawn";
+const WITHDRAWN_SECONDS: i64 = 300;
 const MAX_FAILURE_BYTES: usize = 1024;
 const OVERDUE_SECONDS: i64 = 600;
 
@@ -106,6 +109,15 @@ impl Turn {
         self.lease.annotations().get(FAILED_REVISION) == Some(&revision.0)
     }
 
+    /// Whether these values failed a moment ago, on a node that has had newer ones since.
+    pub fn has_withdrawn(&self, revision: &Revision) -> bool {
+        let note = self.lease.annotations().get(WITHDRAWN);
+        let since = note.and_then(|note| note.strip_prefix(&revision.0)?.trim().parse().ok());
+        since.is_some_and(|since| {
+            Timestamp::now().duration_since(since).as_secs() < WITHDRAWN_SECONDS
+        })
+    }
+
     /// Why this node waits, and what an operator can do about it.
     pub fn describe(&self) -> String {
         let holder = self.holder();
@@ -139,8 +151,13 @@ impl Turn {
     }
 
     fn given_to(self, node: Option<&str>) -> Lease {
+        let is_resumed = self.is_free();
         let mut lease = self.lease;
-        lease.annotations_mut().retain(|key, _| key != FAILURE && key != FAILED_REVISION);
+        let annotations = lease.annotations_mut();
+        annotations.remove(FAILURE);
+        if let Some(revision) = annotations.remove(FAILED_REVISION).filter(|_| !is_resumed) {
+            annotations.insert(WITHDRAWN.into(), format!("{revision} {}", Timestamp::now()));
+        }
         lease.spec = Some(LeaseSpec {
             holder_identity: node.map(Into::into),
             acquire_time: node.map(|_| MicroTime(Timestamp::now())),

@@ -23,6 +23,7 @@ pub struct Installation<'a> {
     restarts_kubelet: bool,
     /// What worked before, and so must work afterwards.
     before: api::Daemon,
+    was_running: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,7 @@ impl<'a> Installation<'a> {
             service_step: None,
             restarts_kubelet: false,
             before: api::Daemon::default(),
+            was_running: false,
         };
         installation.look_at_what_runs().await?;
         Ok(Some(installation))
@@ -116,13 +118,14 @@ impl<'a> Installation<'a> {
             || plan.service.iter().any(|change| is_run(&change.path));
         let service_step = match live.running_config().await.filter(|_| !is_stale) {
             Some(running) if running == *config => None,
-            Some(running) if can_reload(&running, config) => Some(ServiceStep::Reload),
+            Some(running) if settings::start_alike(&running, config) => Some(ServiceStep::Reload),
             _ => Some(ServiceStep::Restart),
         };
         let restarts_kubelet = self.running_kubelet().is_some()
             && (!plan.kubelet.is_empty()
                 || plan.record.kubelet_restart_due
                 || service_step != Some(ServiceStep::Restart) && !live.kubelet_connects().await);
+        self.was_running = live.systemd.main_pid(SERVICE).await.is_some();
         self.before = self.status().await.and_then(|status| status.daemon).unwrap_or_default();
         (self.service_step, self.restarts_kubelet) = (service_step, restarts_kubelet);
         Ok(())
@@ -188,7 +191,13 @@ impl<'a> Installation<'a> {
         let (tree, plan) = (&self.target.tree, &self.plan);
         let Some(previous) = plan.previous.as_ref().filter(|_| !plan.is_first()) else {
             let Some(removal) = Removal::of_failed_install(self.target)? else { return Ok(()) };
-            return removal.run().await;
+            let removed = removal.run().await;
+            // A service that was set up by hand has a kubelet that needs it.
+            if let Some(live) = self.live().filter(|_| self.was_running && plan.previous.is_none())
+            {
+                live.systemd.run(&["start", SERVICE]).await?;
+            }
+            return removed;
         };
         let kubelet: &[Change] = if has_reached_kubelet { &plan.kubelet } else { &[] };
         if has_reached_kubelet {
@@ -201,6 +210,7 @@ impl<'a> Installation<'a> {
         let Some(live) = self.live() else { return Ok(()) };
         live.systemd.run(&["daemon-reload"]).await?;
         if self.service_step.is_some() {
+            live.kill_if_stuck().await;
             // With settings that were broken by hand this fails, and the last good ones take over.
             let restarted = live.restart_service().await;
             let answers = async || self.status().await.is_some();
@@ -243,10 +253,4 @@ impl<'a> Installation<'a> {
     fn running_kubelet(&self) -> Option<&Layout> {
         self.plan.layout.as_ref().filter(|layout| layout.is_running)
     }
-}
-
-fn can_reload(old: &Config, new: &Config) -> bool {
-    old.runtime_endpoint == new.runtime_endpoint
-        && old.state_dir == new.state_dir
-        && old.metrics_address == new.metrics_address
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 use jiff::Timestamp;
 
 use super::record::State;
-use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record};
+use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record, settings};
 use crate::config::{Config, DEFAULT_PATH, OnFailure};
 use crate::kubelet::Tree;
 use crate::ledger::StateDir;
@@ -86,7 +86,11 @@ fn last_good() -> (Option<Config>, Option<Command>) {
     let mut command = Command::new(LAST_GOOD_BINARY);
     command.arg("serve");
 
-    match load(LAST_GOOD_CONFIG).filter(|_| present.is_none() || is_mid_change) {
+    let may_be_at_fault = |good: &Config| {
+        is_mid_change
+            || present.as_ref().is_none_or(|present| !settings::start_alike(good, present))
+    };
+    match load(LAST_GOOD_CONFIG).filter(may_be_at_fault) {
         Some(mut config) => {
             // Going back must not switch enforcement off.
             if asks_to_enforce(&fs::read_to_string(DEFAULT_PATH).unwrap_or_default()) {

@@ -13,8 +13,8 @@ use crate::proto::admin as api;
 use crate::relay::Upstream;
 use crate::{admin, daemon};
 
-/// With the drain before it, this stays under the 30 s after which a kubelet reports NotReady.
-const START: Duration = Duration::from_secs(25);
+/// Includes the drain, and leaves time to go back before the kubelet reports NotReady after 30 s.
+const START: Duration = Duration::from_secs(20);
 const ANSWER: Duration = Duration::from_secs(10);
 /// A program that fails at its start has done so by now.
 const STEADY: Duration = Duration::from_secs(3);
@@ -44,6 +44,13 @@ impl Live<'_> {
             bail!("pullproof did not start.{}", self.systemd.last_words(SERVICE).await);
         }
         Ok(())
+    }
+
+    /// A program that hangs at its start may not heed SIGTERM either, and systemd would wait for it.
+    pub async fn kill_if_stuck(&self) {
+        if self.systemd.run(&["is-active", SERVICE]).await.is_err() {
+            self.systemd.run(&["kill", "--signal=KILL", SERVICE]).await.ok();
+        }
     }
 
     pub async fn reload_service(&self) -> anyhow::Result<()> {

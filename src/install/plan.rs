@@ -73,7 +73,9 @@ impl Plan {
         plan.add_config(tree, text)?;
         plan.add_units(tree)?;
         if let Some(layout) = &plan.layout {
+            let before = plan.record.clone();
             plan.kubelet = kubelet_changes(tree, &mut plan.record, layout, &plan.config)?;
+            plan.keep_edits(tree, &before)?;
         }
         for changes in [&mut plan.service, &mut plan.kubelet, &mut plan.last_good] {
             changes.retain(Change::is_needed);
@@ -141,6 +143,22 @@ impl Plan {
                 ));
             } else {
                 self.service.push(claim(tree, &mut self.record, &path, format!("{HEADER}{text}"))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Our drop-in must be as we wrote it, or the kubelet may bypass us.
+    fn keep_edits(&mut self, tree: &Tree, before: &Record) -> Result<(), FileError> {
+        for Change { path, .. } in self.kubelet.iter().filter(|change| change.after.is_some()) {
+            if before.state == State::Installed && is_edited(tree, before, path)? {
+                let copy = path.with_added_extension("edited");
+                self.service.push(Change::text(tree, &copy, read_text(tree, path)?)?);
+                self.warnings.push(format!(
+                    "{} has been edited, and is written anew; the edits are kept as {}",
+                    path.display(),
+                    copy.display()
+                ));
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::ensure;
 
 use super::files::{Change, FileError, read_link, read_text};
 use super::layout::{self, KUBELET_UNITS, Layout};
@@ -13,6 +13,9 @@ use super::{LAST_GOOD_CONFIG, Record, SERVICE, SOCKET, Target, crashes, progress
 use crate::config::{Config, DEFAULT_PATH};
 use crate::kubelet::Tree;
 use crate::ledger::StateDir;
+
+const POINT_BACK: &str =
+    "point its endpoints at the runtime, restart it, and run this again. Nothing was changed.";
 
 pub struct Removal<'a> {
     target: &'a Target,
@@ -26,20 +29,19 @@ pub struct Removal<'a> {
 impl<'a> Removal<'a> {
     /// Changes nothing. `None` where nothing is installed.
     pub async fn prepare(target: &'a Target) -> anyhow::Result<Option<Self>> {
-        let Some(removal) = Self::of_failed_install(target)? else { return Ok(None) };
-        // A layout that we no longer understand must not keep pullproof on the node.
-        if let Ok(layout) = Layout::discover(target, &removal.record).await {
-            let listen = &removal.config().listen;
-            let mut own = layout.runtime.iter().chain(&layout.image);
-            if own.any(|endpoint| settings::is_same(&target.tree, endpoint, listen)) {
-                bail!(
-                    "settings of {} that pullproof did not write name {listen}; point them at the \
-                     runtime, restart it, and run this again. Nothing was changed.",
-                    layout.unit
-                );
-            }
+        if let Some(removal) = Self::of_failed_install(target)? {
+            refuse_if_named(target, &removal.record, removal.config()).await?;
+            return Ok(Some(removal));
         }
-        Ok(Some(removal))
+        // Removing the package runs this, also on a node that was set up by hand.
+        let config = settings::load(&target.tree, DEFAULT_PATH).unwrap_or_default();
+        refuse_if_named(target, &Record::new(), &config).await?;
+        ensure!(
+            target.systemd.is_none() || !super::live::kubelet_state(&config).await.connected,
+            "the kubelet uses {}, which `pullproof install` did not set up; {POINT_BACK}",
+            config.listen
+        );
+        Ok(None)
     }
 
     pub(super) fn of_failed_install(target: &'a Target) -> anyhow::Result<Option<Self>> {
@@ -155,6 +157,19 @@ impl<'a> Removal<'a> {
     fn mark_bypassed(&self) {
         self.configs.iter().for_each(|config| mark_bypassed(&self.target.tree, config));
     }
+}
+
+async fn refuse_if_named(target: &Target, record: &Record, config: &Config) -> anyhow::Result<()> {
+    // A layout that we no longer understand must not keep pullproof on the node.
+    let Ok(layout) = Layout::discover(target, record).await else { return Ok(()) };
+    let mut own = layout.runtime.iter().chain(&layout.image);
+    ensure!(
+        !own.any(|endpoint| settings::is_same(&target.tree, endpoint, &config.listen)),
+        "settings of {} that pullproof did not write name {}; {POINT_BACK}",
+        layout.unit,
+        config.listen
+    );
+    Ok(())
 }
 
 pub fn is_for_kubelet(path: &Path, entry: &Entry) -> bool {

@@ -36,7 +36,17 @@ impl Settings {
         installed: Option<&Config>,
     ) -> anyhow::Result<Self> {
         let mut settings = Self::read(tree, request)?;
-        let Some(layout) = layout else { return Ok(settings) };
+        let Some(layout) = layout else {
+            let sockets =
+                |config: &Config| (config.listen.clone(), config.runtime_endpoint.clone());
+            ensure!(
+                installed.is_none_or(|old| sockets(old) == sockets(&settings.config)),
+                "listen or runtimeEndpoint in {DEFAULT_PATH} has changed, and an upgrade alone \
+                 would cut the kubelet off; change it back, or run `pullproof install`. Nothing \
+                 was changed."
+            );
+            return Ok(settings);
+        };
         let is_new_text =
             installed.is_none() || request.config_from.is_some() || settings.text == NEW_FILE;
         if let Some(mode) = request.mode {
@@ -191,6 +201,14 @@ pub fn installed(tree: &Tree) -> Option<Config> {
 
 pub fn load(tree: &Tree, path: &str) -> Option<Config> {
     Config::load(&tree.resolve(path)).ok()
+}
+
+/// Whether they agree on every setting that can keep the daemon from starting.
+pub fn start_alike(one: &Config, other: &Config) -> bool {
+    one.runtime_endpoint == other.runtime_endpoint
+        && one.state_dir == other.state_dir
+        && one.audit_log == other.audit_log
+        && one.metrics_address == other.metrics_address
 }
 
 pub fn is_same(tree: &Tree, one: &Endpoint, other: &Endpoint) -> bool {

@@ -7,6 +7,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+type WriteHook = dyn Fn(&Path) -> io::Result<()> + Send + Sync;
+
 static DISKS: Mutex<Vec<Weak<SimulatedDisk>>> = Mutex::new(Vec::new());
 
 /// Writes one batch, and tells whether the disk has caught up.
@@ -14,7 +16,7 @@ type Turn = Box<dyn FnMut() -> bool + Send>;
 
 pub struct SimulatedDisk {
     folder: PathBuf,
-    before_write: Box<dyn Fn(&Path) -> io::Result<()> + Send + Sync>,
+    before_write: Box<WriteHook>,
     writer: Mutex<Option<Turn>>,
 }
 

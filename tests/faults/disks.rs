@@ -12,7 +12,8 @@ fn record_path(it: &Pulled, id: &str) -> PathBuf {
 
 #[tokio::test]
 async fn a_damaged_or_missing_file_opens_nothing_and_is_replaced() {
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 4] = [
         |whole| Some(whole[..whole.len() / 2].to_vec()),
         |_| Some(Vec::new()),
         |whole| Some(vec![0xff; whole.len() + 1]),

@@ -42,7 +42,39 @@ fn uninstall_never_leaves_a_kubelet_pointing_at_nothing() {
     let node = nodes::kubeadm();
     node.install(&[]);
     node.append(KUBELET_CONFIG, "imageServiceEndpoint: unix:///run/pullproof/pullproof.sock\n");
-    node.assert_refuses(|node| node.run(&["uninstall"]), "point them at the runtime");
+    node.assert_refuses(|node| node.run(&["uninstall"]), "at the runtime, restart it");
+}
+
+#[test]
+fn uninstall_fails_on_a_node_that_was_set_up_by_hand() {
+    let node = nodes::kubeadm();
+    node.append(KUBELET_CONFIG, "imageServiceEndpoint: unix:///run/pullproof/pullproof.sock\n");
+    node.assert_refuses(|node| node.run(&["uninstall"]), "at the runtime, restart it");
+}
+
+#[test]
+fn install_keeps_the_edits_to_a_drop_in_that_it_writes_anew() {
+    let node = nodes::kubeadm();
+    node.install(&[]);
+    let ours = node.read(DROP_IN);
+    node.append(DROP_IN, "Nice=5\n");
+    let output = node.try_install(&[]);
+    assert_contains(&String::from_utf8_lossy(&output.stderr), "has been edited");
+    assert_eq!(node.read(DROP_IN), ours);
+    assert_eq!(node.read(&format!("{DROP_IN}.edited")), ours + "Nice=5\n");
+}
+
+#[test]
+fn an_upgrade_moves_neither_socket() {
+    let node = nodes::kubeadm();
+    node.install(&[]);
+    fs::write(node.outside("program"), "\x7fELF two").unwrap();
+    let installed = node.read(CONFIG);
+    let moved = installed.replace("containerd.sock", "other.sock");
+    for edited in [installed + "listen: /run/other.sock\n", moved] {
+        node.write(CONFIG, &edited);
+        node.assert_refuses(|node| node.try_install(&["--upgrade-only"]), "cut the kubelet off");
+    }
 }
 
 #[test]

@@ -109,3 +109,23 @@ async fn revoked_password_stops_working_and_gets_no_grace_later() {
     mirrored.site.http.script(|_| Some(Reply::status(503)));
     assert!(!mirrored.runs_with("secret").await);
 }
+
+#[tokio::test]
+async fn doctor_recommends_it_for_a_mirror_and_for_the_runtimes_own_login() {
+    let mut node = containerd_node();
+    let settings = configure_mirror(&node, "mirrored.test");
+    let login = "[host.'https://open.test'.header]\nauthorization = 'Basic b3duOm93bg=='";
+    std::fs::create_dir(settings.path().join("open.test")).unwrap();
+    std::fs::write(settings.path().join("open.test/hosts.toml"), login).unwrap();
+    node.daemon.start().await;
+    let socket = node.daemon.socket();
+    let doctor = ["doctor", "--listen", socket.to_str().unwrap()];
+
+    let said = node.daemon.run(&doctor).await.stdout;
+    assert!(said.contains("a mirror for mirrored.test"), "{said}");
+    assert!(said.contains("a login of its own for open.test"), "{said}");
+    assert!(said.contains("verify: direct") && !said.contains("b3du"), "{said}");
+    node.daemon.config("verify: direct").restart().await;
+    let said = node.daemon.run(&doctor).await.stdout;
+    assert!(!said.contains("succeed for anyone"), "{said}");
+}

@@ -9,11 +9,11 @@ use std::process::{ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::net::{TcpListener, UnixStream};
+use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{pause, soon};
+use super::{eventually, pause, soon};
 
 /// `pullproof serve`. It is killed on drop, and its stderr is shown if the test failed.
 pub struct Daemon {
@@ -75,7 +75,7 @@ impl Daemon {
         self
     }
 
-    /// Returns once the socket accepts.
+    /// Returns once all its sockets accept.
     pub async fn start(&mut self) {
         if let Err(exit) = self.try_start().await {
             panic!("the daemon did not start: {exit:?}");
@@ -92,14 +92,14 @@ impl Daemon {
             command.arg(flag).arg(value);
         }
         let mut child = command.spawn().unwrap();
-        let (socket, pid) = (self.socket(), child.id().unwrap());
         tokio::select! {
             status = child.wait() => {
                 let stderr = self.stderr().split_off(earlier);
                 return Err(Exit { status: status.unwrap(), stdout: String::new(), stderr });
             }
-            () = soon(served_by(&socket, pid)) => self.child = Some(child),
+            () = eventually(|| self.stderr()[earlier..].contains("listening on")) => {}
         }
+        self.child = Some(child);
         Ok(())
     }
 
@@ -205,17 +205,6 @@ impl Drop for Daemon {
         if std::thread::panicking() {
             eprintln!("--- the daemon's stderr:\n{}", self.stderr());
         }
-    }
-}
-
-/// Waits until it is `pid` that listens on `socket`, and not some other process.
-async fn served_by(socket: &Path, pid: u32) {
-    loop {
-        let peer = UnixStream::connect(socket).await.and_then(|stream| stream.peer_cred());
-        if peer.is_ok_and(|peer| peer.pid() == Some(pid.cast_signed())) {
-            return;
-        }
-        pause().await;
     }
 }
 

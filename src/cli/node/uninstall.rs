@@ -19,13 +19,13 @@ impl UninstallArgs {
     pub async fn run(self) -> anyhow::Result<()> {
         let not_installed =
             if self.dry_run { NO_CHANGE } else { "pullproof is not installed here." };
-        // This must succeed even without root or systemd, since removing the package runs it.
-        if self.root.is_none() && !Record::exists(None) {
-            say(not_installed);
-            return Ok(());
-        }
-        let target = Target::new(self.root.as_deref())?;
-        let _lock = (!self.dry_run).then(|| target.lock()).transpose()?;
+        let is_installed = Record::exists(self.root.as_deref());
+        let target = match Target::new(self.root.as_deref()) {
+            // With nothing installed, neither root nor systemd is needed.
+            Err(_) if self.root.is_none() && !is_installed => Target::new(Some("/".as_ref()))?,
+            target => target?,
+        };
+        let _lock = (is_installed && !self.dry_run).then(|| target.lock()).transpose()?;
         match Removal::prepare(&target).await? {
             None => say(not_installed),
             Some(removal) if self.dry_run => say(&removal.describe().await),

@@ -14,6 +14,7 @@ use crate::proto::admin as api;
 
 /// A kubelet asks for the image file system's size every 10 s.
 const IMAGE_CALL: Duration = Duration::from_secs(15);
+const AFTER_BYPASS: &str = "`pullproof revoke --preloaded` closes what it has pulled meanwhile";
 
 pub async fn through_us(config: &Config, daemon: &api::Daemon) -> Vec<Finding> {
     let runtime_state = daemon.runtime.clone().unwrap_or_default();
@@ -95,14 +96,18 @@ async fn kubelet(config: &Config, state: &api::KubeletState) -> Finding {
     if !state.connected {
         check.fail(
             "it is down or bypasses pullproof, so nothing is guarded",
-            format_args!("run `pullproof install`, or point both its endpoints at {listen}"),
+            format_args!(
+                "run `pullproof install`, or point both its endpoints at {listen}; {AFTER_BYPASS}"
+            ),
         )
     } else if state.comes_through || live::within(IMAGE_CALL, comes_through).await {
         check.ok("its runtime and image endpoints both come through")
     } else {
         check.fail(
             "one of its endpoints, most likely the image endpoint, bypasses pullproof",
-            format_args!("run `pullproof install`, or set imageServiceEndpoint to {listen}"),
+            format_args!(
+                "run `pullproof install`, or set imageServiceEndpoint to {listen}; {AFTER_BYPASS}"
+            ),
         )
     }
 }

@@ -10,7 +10,7 @@ up() {
   export CLUSTER
   mkdir "$CLUSTER"/{log,processes,home}
   save_settings >"$CLUSTER/settings"
-  [[ -z ${NEXT_K8S:-} ]] || (K8S=$NEXT_K8S && find_tools && save_settings >"$CLUSTER/next-settings")
+  [[ -z ${NEXT_K8S:-} ]] || K8S=$NEXT_K8S find_and_save_settings >"$CLUSTER/next-settings"
   trap '"$SELF" down --keep-logs' EXIT
   trap 'trap - EXIT; "$SELF" down; exit 130' INT TERM
 
@@ -21,6 +21,11 @@ up() {
   trap - EXIT INT TERM
   echo "$CLUSTER"
 }
+
+find_and_save_settings() (
+  find_tools
+  save_settings
+)
 
 save_settings() {
   local name

@@ -27,14 +27,27 @@ a_kubelet_that_does_not_come_through_is_rolled_back() {
   files_are_as_they_began
   exits 3 systemctl is-active pullproof.socket pullproof.service
   exits 0 systemctl is-active kubelet
+  node rm $hiding
+}
+
+# interrupt_install SIGNAL EXIT_CODE: as soon as it has changed the kubelet's files.
+interrupt_install() {
+  # shellcheck disable=SC2016 # The node's shell expands these.
+  exits "$2" bash -c 'pullproof install & until [[ -f $0 || -z $(jobs -r) ]]; do sleep 0.05; done; kill -$1 $!; wait $!' \
+    "$DROP_IN" "$1"
+}
+
+an_install_that_is_told_to_stop_is_rolled_back() {
+  interrupt_install TERM 1
+  said "interrupted.*was rolled back"
+  files_are_as_they_began
+  exits 0 systemctl is-active kubelet
   # The next step is to meet a node that has never had pullproof.
-  node rm -r $hiding /var/lib/pullproof
+  node rm -r /var/lib/pullproof
 }
 
 an_install_that_is_killed_is_finished_by_the_next() {
-  # shellcheck disable=SC2016 # The node's shell expands these.
-  exits 137 bash -c 'pullproof install & until [[ -f $0 || -z $(jobs -r) ]]; do sleep 0.01; done; kill -KILL $!; wait $!' \
-    "$DROP_IN"
+  interrupt_install KILL 137
   exits 3 pullproof doctor
   said "FAIL +install +a run was interrupted"
   install_pullproof
@@ -69,6 +82,8 @@ doctor_sees_an_image_endpoint_that_bypasses_us() {
   exits 3 pullproof doctor
   said "FAIL +kubelet +one of its endpoints.*FAIL +install +$DROP_IN is out of date"
   install_pullproof
+  said "the edits are kept"
+  node rm "$DROP_IN.edited"
   exits 0 pullproof doctor
 }
 

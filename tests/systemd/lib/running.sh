@@ -26,6 +26,14 @@ enforcing_needs_no_restart_and_stops_the_theft() {
   said "version 1\.[0-9]+"
 }
 
+the_watchdog_replaces_a_daemon_that_hangs() {
+  local hung
+  hung=$(pid_of pullproof)
+  node systemctl kill --kill-who main --signal STOP pullproof
+  await "the service to run" runs_anew "$hung"
+  await_kubelet_through
+}
+
 in_enforce_mode_no_relay_takes_over() {
   crash_daemon_thrice
   thief_is_refused guarded thief-after-crashes
@@ -97,6 +105,14 @@ settings_that_do_not_come_up_go_back() {
   exits 1 pullproof install --config-from /root/taken.yaml
   said "cannot serve metrics.*was rolled back"
   same "the node" "$before" "$(pid_of kubelet && node_files)"
+
+  # The daemon cannot make this log, and the edit is the operator's, so it stays.
+  node sh -c 'echo "auditLog: /usr/audit.log" >>/etc/pullproof/config.yaml'
+  exits 1 pullproof install
+  said "was rolled back"
+  await_kubelet_through
+  node sed -i /auditLog/d /etc/pullproof/config.yaml
+  install_pullproof
 
   node sh -c 'echo "polcy: AlwaysVerify" >>/etc/pullproof/config.yaml'
   exits 1 systemctl restart pullproof
