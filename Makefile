@@ -2,6 +2,11 @@
 
 BUILD := $(or $(CARGO_TARGET_DIR),target)
 
+# With VM=1, clusters run in a virtual machine.
+ifdef VM
+e2e matrix: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER := $(CURDIR)/tests/vm/run
+endif
+
 build:
 	cargo build --release --locked
 
@@ -15,8 +20,9 @@ check:
 	cargo clippy --locked --test e2e -- --deny warnings
 	git grep -lIE '^(#!.*\b(ba)?sh|# shellcheck shell=)' -- ':!*.md' ':!*.mime' ':!*.rs' | xargs shellcheck --external-sources
 
-# TESTS picks some by name.
+# TESTS picks some by name. One test needs a kubelet of its own version.
 e2e:
+	$(if $(VM),K8S=1.29.4 tests/cluster/cluster fetch)
 	cargo test --locked --test e2e -- $(TESTS)
 
 demo:
@@ -38,7 +44,7 @@ test-install: dist
 	tests/fleet/chart $(BUILD)/dist/pullproof
 
 matrix:
-	tests/matrix/run
+	tests/matrix/run $(TESTS)
 
 soak:
 	PULLPROOF_MODEL_SECONDS=$(or $(SECONDS),600) cargo test --locked --lib model_test -- --nocapture

@@ -26,6 +26,8 @@ jobs:
           init-shell: none
       - run: rustup toolchain install stable --profile default && rustup default stable
       - run: .ci/run
+        env:
+          CI_CLUSTERS: namespaces
 
   advisories:
     runs-on: ubuntu-24.04

@@ -59,7 +59,7 @@ pub fn known_credentials_run_at_no_cost(tenant: &Tenant) {
     tenant.assert_started_without_warning(&[second]);
 }
 
-fn other_valid_credentials_run_after_one_check(tenant: &Tenant) {
+pub fn other_valid_credentials_run_after_one_check(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     tenant.interlude();
     tenant.pod("other", &image).login(BOB).create().assert_runs(&image);
@@ -120,7 +120,7 @@ fn side_loaded_image_runs_after_a_tenant_pulled_it_too(tenant: &Tenant) {
     tenant.pod("never", &image).policy("Never").create().assert_runs(&image);
 }
 
-fn container_restarts_after_expiry_with_the_registry_down(tenant: &Tenant) {
+pub fn container_restarts_after_expiry_with_the_registry_down(tenant: &Tenant) {
     let (image, owner) = tenant.owner_pulls(Registry::expiring());
     image.registry.set_health(Health::Down);
     let_proofs_expire();

@@ -1,6 +1,6 @@
-//! The quick subset: every way to steal an image, and the everyday cases.
+//! Every way to steal an image, and the everyday cases.
 
-use crate::support::{Row, Scenario};
+use crate::support::{Row, Scenario, rows};
 use crate::{everyday, theft};
 
 pub fn all_rows() -> Vec<Row> {
@@ -29,5 +29,20 @@ fn holds_without_the_api() {
     Scenario::default().run(|node| {
         node.start_guarded(&["--kubeconfig", "none"]);
         node.run_rows(&all_rows());
+    });
+}
+
+/// Few enough pods for a virtual machine without KVM.
+#[test]
+fn main_cases_hold() {
+    Scenario::default().run(|node| {
+        node.start_guarded(&[]);
+        node.run_rows(rows![
+            theft::by_tag_digest_or_id,
+            theft::with_pull_policy_never,
+            everyday::known_credentials_run_at_no_cost,
+            everyday::other_valid_credentials_run_after_one_check,
+            everyday::container_restarts_after_expiry_with_the_registry_down,
+        ]);
     });
 }

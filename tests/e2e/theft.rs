@@ -17,7 +17,7 @@ pub const ROWS: &[Row] = rows![
     by_taking_the_owners_name,
 ];
 
-fn by_tag_digest_or_id(tenant: &Tenant) {
+pub fn by_tag_digest_or_id(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     tenant.interlude();
     let references = [
@@ -29,7 +29,7 @@ fn by_tag_digest_or_id(tenant: &Tenant) {
     steal_by_each(tenant, &image, "IfNotPresent", &references);
 }
 
-fn with_pull_policy_never(tenant: &Tenant) {
+pub fn with_pull_policy_never(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     tenant.interlude();
     steal_by_each(tenant, &image, "Never", &[("tag", &image.name), ("id", &image.id)]);
