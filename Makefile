@@ -18,6 +18,8 @@ check:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	cargo clippy --locked --test e2e -- --deny warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	fuzz/run --lint
 	git grep -lIE '^(#!.*\b(ba)?sh|# shellcheck shell=)' -- ':!*.md' ':!*.mime' ':!*.rs' | xargs shellcheck --external-sources
 
 # TESTS picks some by name. One test needs a kubelet of its own version.

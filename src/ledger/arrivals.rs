@@ -18,6 +18,8 @@ const AFTERMATH: Duration = Duration::from_secs(60);
 #[serde(rename_all = "lowercase")]
 pub enum PullScope {
     Repository(Repository),
+    /// A finished pull always leaves a digest, and on containerd an import does not.
+    Digested,
     Anything,
 }
 
@@ -28,6 +30,7 @@ impl PullScope {
             Self::Repository(pulled) => {
                 image.names.is_empty() || image.repositories().any(|name| name == pulled)
             }
+            Self::Digested => image.names.iter().any(|name| name.digest.is_some()),
             Self::Anything => true,
         }
     }

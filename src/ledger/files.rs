@@ -28,6 +28,9 @@ pub struct NodeState {
     pub records: usize,
     /// Pulls that were in flight, or had just ended badly, at the last clean stop.
     pub doubts: Vec<PullScope>,
+    /// The kernel's ID of the boot in which we last ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode_override: Option<ModeOverride>,
 }

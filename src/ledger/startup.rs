@@ -16,6 +16,8 @@ use super::writer::Writer;
 use super::{Disk, Index, Ledger, PullScope};
 use crate::credentials::HashKey;
 
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
     #[error("cannot use the state folder {}: {cause}; choose another with --state-dir", path.display())]
@@ -106,9 +108,15 @@ impl Ledger {
     fn load(&self, contents: Contents) {
         // A ledger that has records has been in use: adopting again would undo revocations.
         let adopted = !contents.records.is_empty();
-        let node =
+        let mut node =
             contents.node.unwrap_or_else(|| files::NodeState { adopted, ..Default::default() });
         let mut arrivals = self.arrivals.lock();
+        // A run that could not write this folder left its marker in /run, which a reboot empties.
+        let boot = std::fs::read_to_string(BOOT_ID).ok().map(|id| id.trim().to_owned());
+        if node.boot.is_some() && node.boot != boot {
+            arrivals.doubt(PullScope::Digested);
+        }
+        node.boot = boot;
         node.doubts.iter().for_each(|scope| arrivals.doubt(scope.clone()));
         *self.index.node.lock() = node;
         for id in &contents.unreadable {

@@ -237,3 +237,19 @@ async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
     node.clock_offset_hours.store(-6, Ordering::SeqCst);
     assert!(proofs(&node.open(), &image(1))[0].stale);
 }
+
+#[tokio::test]
+async fn after_a_reboot_an_unknown_image_that_was_pulled_is_not_preloaded() {
+    for has_rebooted in [false, true] {
+        let node = Node::new();
+        let ledger = node.open();
+        if has_rebooted {
+            ledger.update_node(|state| state.boot = Some("earlier".into()));
+        }
+        ledger.close().await;
+        drop(ledger);
+        let mut pulled = image(2);
+        pulled.names.push(format!("r.example/app2@sha256:{:064}", 2).parse().unwrap());
+        assert_eq!(preloaded(&node.open(), [image(1), pulled]), [true, !has_rebooted]);
+    }
+}

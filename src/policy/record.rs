@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Grant, Holder, PodUid, Proof};
 use crate::image::{Repository, RepositoryPattern};
 
+const MAX_PROOFS: usize = 2048;
 const MAX_PROOFS_PER_NAMESPACE: usize = 128;
 const MAX_SECRETS_PER_PROOF: usize = 32;
 const MAX_SUPPLIERS: usize = 256;
@@ -68,6 +69,10 @@ impl Record {
                     note_secret(&mut proof, secret);
                 }
                 proof.digest = proof.digest.or(earlier.digest);
+                // It goes on counting against the namespace that made room for it.
+                if proof.namespace != earlier.namespace {
+                    (proof.namespace, proof.workload) = (earlier.namespace, earlier.workload);
+                }
             }
             None => self.make_room_in(proof.namespace.as_deref()),
         }
@@ -108,20 +113,27 @@ impl Record {
         self.proofs.iter_mut().find(|proof| proof.is_for(like.holder, &like.repository))
     }
 
-    /// A namespace at its limit loses its own oldest proof, an unused one if it has any. Proofs
-    /// that open the image serve everyone, so they go last.
+    /// A namespace at its limit, or the largest in a full record, loses its oldest proof, an unused
+    /// one if it has any. Proofs that open the image serve everyone, so they go last.
     fn make_room_in(&mut self, namespace: Option<&str>) {
-        let theirs = || {
-            let all = self.proofs.iter().enumerate();
-            all.filter(|(_, proof)| proof.namespace.as_deref() == namespace)
-        };
-        if theirs().count() < MAX_PROOFS_PER_NAMESPACE {
+        let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+        for proof in &self.proofs {
+            *counts.entry(proof.namespace.as_deref()).or_default() += 1;
+        }
+        if counts.get(&namespace).is_some_and(|&count| count >= MAX_PROOFS_PER_NAMESPACE) {
+            counts.retain(|other, _| *other == namespace);
+        } else if self.proofs.len() >= MAX_PROOFS {
+            let most = counts.values().copied().max();
+            counts.retain(|_, count| Some(*count) == most);
+        } else {
             return;
         }
+        let all = self.proofs.iter().enumerate();
+        let theirs = all.filter(|(_, proof)| counts.contains_key(&proof.namespace.as_deref()));
         let worth = |proof: &Proof| {
             (!matches!(proof.holder, Holder::Pod(_)), self.is_in_use(proof), proof.at)
         };
-        if let Some((index, _)) = theirs().min_by_key(|(_, proof)| worth(proof)) {
+        if let Some((index, _)) = theirs.min_by_key(|(_, proof)| worth(proof)) {
             self.proofs.remove(index);
         }
     }

@@ -161,6 +161,22 @@ fn a_namespace_that_cycles_credentials_evicts_only_its_own_unused_proofs() {
 }
 
 #[test]
+fn neither_renewing_from_a_second_namespace_nor_new_namespaces_escape_the_limits() {
+    let of = |namespace: &str, n| Proof { namespace: Some(namespace.into()), ..proof(tenant(n)) };
+    let mut record = Record::default();
+    for n in 0..300 {
+        record.add_proof(of("makes", n));
+        record.add_proof(of("renews", n));
+    }
+    assert_eq!(record.proofs.len(), 128);
+    for n in 300..2340 {
+        record.add_proof(of(&n.to_string(), n));
+    }
+    assert_eq!(record.proofs.len(), 2048);
+    assert!(record.proof(tenant(300), &app()).is_some(), "the largest namespace pays first");
+}
+
+#[test]
 fn revocation_ends_the_selected_proofs_and_their_grants() {
     let repository = |pattern: &str| Selector::Repository(pattern.parse().unwrap());
     for (selector, before, ends) in [

@@ -18,7 +18,7 @@ fn guard_holds_while_the_api_server_hangs_or_is_down() {
 /// A `Never` pod with a new secret can only run if pullproof reads that secret itself.
 #[test]
 fn secrets_are_still_read_after_the_kubelets_certificate_is_rotated() {
-    Scenario::default().run(|node| {
+    Scenario::default().without_the_own_check().run(|node| {
         node.start_guarded(&[]);
         let tenant = node.tenant("rotation");
         let (image, _) = tenant.owner_pulls(Registry::private());

@@ -1,8 +1,8 @@
 //! Who runs a cached image and who does not, and what that costs at the registry.
 
 use crate::support::{
-    ALICE, BOB, Health, Registry, Row, Tenant, WRONG_PASSWORD, cri, let_proofs_expire, rows,
-    wait_until,
+    ALICE, BOB, Health, Registry, Row, Tenant, WRONG_PASSWORD, cri, has_own_check,
+    let_proofs_expire, rows, wait_until,
 };
 
 pub const ROWS: &[Row] = rows![
@@ -63,7 +63,9 @@ pub fn other_valid_credentials_run_after_one_check(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     tenant.interlude();
     tenant.pod("other", &image).login(BOB).create().assert_runs(&image);
-    image.registry.assert_checked_once(BOB);
+    if !has_own_check() {
+        image.registry.assert_checked_once(BOB);
+    }
 }
 
 fn revoked_password_stops_new_pods_after_the_period(tenant: &Tenant) {
@@ -111,13 +113,14 @@ fn side_loaded_image_runs(tenant: &Tenant) {
     image.registry.assert_not_asked();
 }
 
-fn side_loaded_image_runs_after_a_tenant_pulled_it_too(tenant: &Tenant) {
+pub fn side_loaded_image_runs_after_a_tenant_pulled_it_too(tenant: &Tenant) {
     let image = tenant.side_load(&Registry::private());
     let copy = tenant.push_as(&image, &format!("{}/copy:1", tenant.namespace));
     assert_eq!(copy.id, image.id);
     tenant.pod("puller", &copy).login(ALICE).create().assert_runs(&image);
     tenant.interlude();
-    tenant.pod("never", &image).policy("Never").create().assert_runs(&image);
+    let never = tenant.pod("never", &image).policy("Never").create();
+    if has_own_check() { never.assert_refused_by_the_kubelet() } else { never.assert_runs(&image) }
 }
 
 pub fn container_restarts_after_expiry_with_the_registry_down(tenant: &Tenant) {

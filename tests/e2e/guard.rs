@@ -10,7 +10,7 @@ pub fn all_rows() -> Vec<Row> {
 /// The control: each theft that the other tests see refused does work without pullproof.
 #[test]
 fn stock_node_lets_every_theft_through() {
-    Scenario::default().run(|node| {
+    Scenario::default().without_the_own_check().run(|node| {
         node.start_stock();
         node.run_rows(theft::ROWS);
     });

@@ -12,6 +12,7 @@ mod interrupted_pulls;
 mod node_credentials;
 mod operators;
 mod outages;
+mod own_check;
 mod registry_word;
 mod restarts;
 mod rollouts;

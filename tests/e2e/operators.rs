@@ -25,7 +25,7 @@ const WORKLOADS: [Workload; 8] = [
 
 #[test]
 fn the_pods_that_the_report_names_are_the_ones_that_enforcing_refuses() {
-    Scenario::default().run(|node| {
+    Scenario::default().without_the_own_check().run(|node| {
         node.start_guarded(&["--mode", "audit"]);
         let shop = node.tenant("shop");
         let (private, _) = shop.owner_pulls(Registry::private());

@@ -4,7 +4,7 @@ use crate::support::{ALICE, Account, BOB, Image, Registry, Scenario, Tenant};
 
 #[test]
 fn known_secret_costs_no_request_and_a_new_one_costs_one_check() {
-    Scenario::default().run(|node| {
+    Scenario::default().without_the_own_check().run(|node| {
         node.start_pullproof(&[]);
         node.start_kubelet("", &[]);
         let tenant = node.tenant("rollout");

@@ -9,7 +9,7 @@ use crate::support::{
 
 #[test]
 fn pods_are_judged_by_what_their_secrets_hold() {
-    Scenario::default().run(|node| {
+    Scenario::default().without_the_own_check().run(|node| {
         node.start_guarded(&[]);
         node.run_rows(rows![
             never_runs_with_the_right_secret_also_after_expiry,
@@ -24,7 +24,7 @@ fn pods_are_judged_by_what_their_secrets_hold() {
 /// This kubelet asks for an image's status before an `Always` pull too, so that pull looks like a nudged one.
 #[test]
 fn kubelet_1_29_costs_no_request_and_keeps_always() {
-    Scenario::default().with("K8S", "1.29.4").run(|node| {
+    Scenario::default().with("K8S", "1.29.4").with("FEATURE_GATES", "").run(|node| {
         let rows = rows![known_credentials_run_at_no_cost, always_follows_a_moved_tag];
         for flags in [&[][..], &["--kubeconfig", "none"]] {
             node.start_guarded(flags);

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::wire::{Answer, Fields, exchange, number, text};
+use crate::support::wire::{Answer, Fields, exchange, number, stream_until, text};
 use crate::support::{Image, Node, Registry, Scenario, cri, wait_until};
 
 #[test]
@@ -22,7 +22,9 @@ fn calls_and_streams_are_the_same_as_without_pullproof() {
             assert_eq!(direct, proxied);
         }
         let succeeded = proxied.iter().filter(|(_, answer)| answer.is_ok()).count();
-        assert!(succeeded >= 24, "{proxied:#?}");
+        for wanted in ["ListContainers", "ContainerStats", "ExecSync", "Attach", "RemoveImage"] {
+            assert!(proxied.iter().any(|(method, it)| *method == wanted && it.is_ok()), "{wanted}");
+        }
         eprintln!("{} calls compared, of which {succeeded} succeed", proxied.len());
 
         node.start_kubelet(Node::MANY_PULLS, &[]);
@@ -57,9 +59,8 @@ fn life_of_a_pod(socket: &str, image: &Image) -> Vec<(&'static str, Result<Field
         call("CreateContainer", &[pod.clone(), text(2, container), text(3, &sandbox)].concat())
             .unwrap()
             .to_vec();
-    let events = socket.to_owned();
-    let first_event =
-        std::thread::spawn(move || exchange(&events, "RuntimeService/GetContainerEvents", &[]));
+    let (events_socket, container) = (socket.to_owned(), own.clone());
+    let events = std::thread::spawn(move || last_events(&events_socket, &container));
     call("StartContainer", &own).unwrap();
 
     let exec = [own.clone(), text(2, "cat"), text(2, "/mark")].concat();
@@ -95,14 +96,22 @@ fn life_of_a_pod(socket: &str, image: &Image) -> Vec<(&'static str, Result<Field
     ] {
         methods.split(' ').for_each(|method| drop(call(method, &request)));
     }
-    let event = first_event.join().unwrap().map(|event| Fields::steady(&event, 0));
-    answers.push(("GetContainerEvents", event));
+    answers.push(("GetContainerEvents", events.join().unwrap()));
     answers
+}
+
+/// Of the container's stop and removal. Earlier ones may come before the stream opens.
+fn last_events(socket: &str, container: &[u8]) -> Result<Fields, String> {
+    let [stopped, deleted] = [2, 3].map(|kind| [container, &number(2, kind)].concat());
+    let method = "RuntimeService/GetContainerEvents";
+    let mut events = stream_until(socket, method, &[], |event| event.starts_with(&deleted))?;
+    events.retain(|event| event.starts_with(&stopped) || event.starts_with(&deleted));
+    Ok(Fields::Message(events.iter().map(|event| (0, Fields::steady(event, 2))).collect()))
 }
 
 fn kubectl_streams_work(node: &'static Node, image: &Image) {
     let tenant = node.tenant("streams");
-    let script = "echo started; busybox nc -ll -p 7 -e busybox echo served & read line; echo \"got $line\"; sleep 999";
+    let script = "echo started; busybox nc -ll -p 8007 -e busybox echo served & read line; echo \"got $line\"; sleep 999";
     let pod = tenant.pod("pod", image).container("command", json!(["sh", "-c", script]));
     pod.container("stdin", json!(true)).create();
     let kubectl = |arguments: &[&str]| {
@@ -124,7 +133,7 @@ fn kubectl_streams_work(node: &'static Node, image: &Image) {
         "got this"
     );
 
-    let mut forward = kubectl(&["port-forward", "pod", "7007:7"]).spawn().unwrap();
+    let mut forward = kubectl(&["port-forward", "pod", "7007:8007"]).spawn().unwrap();
     wait_until("the forwarded port answers", || {
         let mut answer = [0; 6];
         TcpStream::connect("127.0.0.1:7007")

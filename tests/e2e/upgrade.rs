@@ -15,6 +15,7 @@ fn from_1_31_to_1_32_in_place() {
         ];
         node.run_rows_around(&[rows, &theft::ROWS[..1]].concat(), || {
             node.harness(&["upgrade"]);
+            node.harness(&["start", "apiserver"]);
             node.start_kubelet(Node::MANY_PULLS, &[]);
         });
     });

@@ -71,6 +71,7 @@ async fn churning_pods_leaves_a_bounded_number_of_grants_and_spares_other_namesp
         it.node.kubelet.start(&pod).await.unwrap();
         it.node.kubelet.remove(&pod).await;
     }
+    // 512 gone pods keep their grants, and so do those that the pod table has yet to forget.
     soon(async {
         while counts(&it).await["grants"].as_u64() > Some(1200) {
             pause().await;

@@ -106,6 +106,14 @@ impl Node {
     }
 }
 
+/// Whether the kubelet checks credentials for cached images too.
+pub fn has_own_check() -> bool {
+    let minor = env::var("K8S").ok().and_then(|version| version.split('.').nth(1)?.parse().ok());
+    let gates = env::var("FEATURE_GATES").unwrap_or_default();
+    let is = |value| gates.contains(&format!("KubeletEnsureSecretPulledImages={value}"));
+    is(true) || minor >= Some(35) && !is(false)
+}
+
 fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

@@ -61,6 +61,11 @@ impl Pod {
     #[track_caller]
     pub fn assert_never_runs(&self) {
         self.assert_turned_away();
+        self.assert_refused_by_the_kubelet();
+    }
+
+    #[track_caller]
+    pub fn assert_refused_by_the_kubelet(&self) {
         self.wait_for("be refused", || {
             self.assert_not_started();
             REFUSALS.contains(&self.status()["state"]["waiting"]["reason"].as_str()?).then_some(())

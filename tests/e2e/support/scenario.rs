@@ -7,6 +7,7 @@ use std::env;
 use std::process::Command;
 
 use super::Node;
+use super::node::has_own_check;
 
 pub const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster");
 
@@ -20,6 +21,15 @@ impl Scenario {
     pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
         self.settings.push((name, value));
         self
+    }
+
+    /// For a test whose outcome Kubernetes' own check changes; `own_check.rs` shows how.
+    pub fn without_the_own_check(self) -> Self {
+        if has_own_check() {
+            self.with("FEATURE_GATES", "KubeletEnsureSecretPulledImages=false")
+        } else {
+            self
+        }
     }
 
     /// Afterwards, no pod that was refused may have started, and no credential may have leaked.
@@ -52,7 +62,7 @@ impl Scenario {
         let inside = harness("run")
             .args(["env", &format!("ROW={}", env::var("ROW").unwrap_or_default())])
             .arg(env::current_exe().unwrap())
-            .args(["--exact", thread.name().unwrap(), "--nocapture"])
+            .args(["--exact", thread.name().unwrap(), "--include-ignored", "--nocapture"])
             .output()
             .unwrap();
         print!("{}", String::from_utf8_lossy(&inside.stderr));

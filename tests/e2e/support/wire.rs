@@ -11,6 +11,17 @@ use super::wait::RUNTIME;
 pub type Answer = Result<Bytes, String>;
 
 pub fn exchange(socket: &str, method: &str, request: &[u8]) -> Answer {
+    let messages = stream_until(socket, method, request, |_| false)?;
+    Ok(messages.into_iter().next().unwrap_or_default())
+}
+
+/// The messages up to the one that `is_last`, or else to an end with status OK.
+pub fn stream_until(
+    socket: &str,
+    method: &str,
+    request: &[u8],
+    is_last: impl Fn(&[u8]) -> bool,
+) -> Result<Vec<Bytes>, String> {
     let length = u32::try_from(request.len()).unwrap().to_be_bytes();
     let request = http::Request::post(format!("http://localhost/runtime.v1.{method}"))
         .header("content-type", "application/grpc")
@@ -23,16 +34,21 @@ pub fn exchange(socket: &str, method: &str, request: &[u8]) -> Answer {
             hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
         tokio::spawn(connection);
         let (head, mut body) = client.send_request(request.unwrap()).await.unwrap().into_parts();
-        let (mut data, mut status) = (Vec::new(), head.headers);
+        let (mut data, mut messages, mut status) = (Vec::new(), Vec::new(), head.headers);
         while let Some(frame) = body.frame().await {
             match frame.unwrap().into_data() {
                 Ok(chunk) => data.extend(chunk),
                 Err(trailers) => status = trailers.into_trailers().unwrap(),
             }
-            let length = data.get(1..5).map(|mut prefix| prefix.get_u32() as usize);
-            if let Some(message) = length.and_then(|length| data.get(5..5 + length)) {
-                return Ok(Bytes::copy_from_slice(message));
+            while let Some(message) = take_message(&mut data) {
+                messages.push(message.clone());
+                if is_last(&message) {
+                    return Ok(messages);
+                }
             }
+        }
+        if status.get("grpc-status").is_some_and(|code| code == "0") {
+            return Ok(messages);
         }
         Err(without_ids(&format!(
             "{:?} {:?}",
@@ -40,6 +56,13 @@ pub fn exchange(socket: &str, method: &str, request: &[u8]) -> Answer {
             status.get("grpc-message")
         )))
     })
+}
+
+fn take_message(data: &mut Vec<u8>) -> Option<Bytes> {
+    let end = 5 + data.get(1..5)?.get_u32() as usize;
+    let message = Bytes::copy_from_slice(data.get(5..end)?);
+    data.drain(..end);
+    Some(message)
 }
 
 /// A field that holds text or a message.

@@ -1,0 +1,31 @@
+//! What differs when Kubernetes' own check of cached images is on too.
+
+use crate::support::{BOB, Registry, Scenario, Tenant, rows};
+use crate::{everyday, theft};
+
+#[test]
+fn the_stricter_of_the_two_checks_decides() {
+    let scenario = Scenario::default().with("K8S", "1.34.3");
+    scenario.with("FEATURE_GATES", "KubeletEnsureSecretPulledImages=true").run(|node| {
+        node.start_guarded(&[]);
+        node.run_rows(rows![
+            theft::with_pull_policy_never,
+            everyday::known_credentials_run_at_no_cost,
+            everyday::side_loaded_image_runs_after_a_tenant_pulled_it_too,
+            new_credentials_are_refused_with_never,
+            new_credentials_cost_a_pull_that_moves_the_tag,
+        ]);
+    });
+}
+
+fn new_credentials_are_refused_with_never(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let other = tenant.pod("other", &image).login(BOB).policy("Never").create();
+    other.assert_refused_by_the_kubelet();
+}
+
+fn new_credentials_cost_a_pull_that_moves_the_tag(tenant: &Tenant) {
+    let (old, _) = tenant.owner_pulls(Registry::private());
+    let new = tenant.push(&old.registry, "1");
+    tenant.pod("other", &old).login(BOB).create().assert_runs(&new);
+}
