@@ -106,12 +106,12 @@ settings_that_do_not_come_up_go_back() {
   said "cannot serve metrics.*was rolled back"
   same "the node" "$before" "$(pid_of kubelet && node_files)"
 
-  # The daemon cannot make this log, and the edit is the operator's, so it stays.
-  node sh -c 'echo "auditLog: /usr/audit.log" >>/etc/pullproof/config.yaml'
+  # This edit is the operator's own, so it stays in the file.
+  node sh -c 'echo "metricsAddress: 127.0.0.1:6443" >>/etc/pullproof/config.yaml'
   exits 1 pullproof install
   said "was rolled back"
   await_kubelet_through
-  node sed -i /auditLog/d /etc/pullproof/config.yaml
+  node sed -i /metricsAddress/d /etc/pullproof/config.yaml
   install_pullproof
 
   node sh -c 'echo "polcy: AlwaysVerify" >>/etc/pullproof/config.yaml'
