@@ -25,7 +25,8 @@ impl Node {
     /// Does `disturb` once every row has reached [`Tenant::interlude`] or ended.
     pub fn run_rows_around(&'static self, rows: &[Row], disturb: impl FnOnce()) {
         let only = std::env::var("ROW").unwrap_or_default();
-        let rows: Vec<_> = rows.iter().filter(|(name, _)| name.contains(&only)).collect();
+        let is_chosen = |name: &str| only.split(',').any(|part| name.contains(part));
+        let rows: Vec<_> = rows.iter().filter(|(name, _)| is_chosen(name)).collect();
         assert!(!rows.is_empty(), "no row's name contains {only:?}");
 
         let started = Instant::now();
