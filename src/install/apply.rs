@@ -211,8 +211,11 @@ impl<'a> Installation<'a> {
         live.systemd.run(&["daemon-reload"]).await?;
         if self.service_step.is_some() {
             live.kill_if_stuck().await;
-            // With settings that were broken by hand this fails, and the last good ones take over.
             let restarted = live.restart_service().await;
+            if restarted.is_err() {
+                // The settings were broken by hand. In this state the last good ones take over.
+                Record { state: State::Changing, ..previous.clone() }.save(tree)?;
+            }
             let answers = async || self.status().await.is_some();
             if restarted.is_err() && !live::within(self.timeout, answers).await {
                 return restarted;

@@ -11,7 +11,7 @@ use std::process::Command;
 use jiff::Timestamp;
 
 use super::record::State;
-use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record, settings};
+use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record};
 use crate::config::{Config, DEFAULT_PATH, OnFailure};
 use crate::kubelet::Tree;
 use crate::ledger::StateDir;
@@ -86,12 +86,15 @@ fn last_good() -> (Option<Config>, Option<Command>) {
     let mut command = Command::new(LAST_GOOD_BINARY);
     command.arg("serve");
 
-    let may_be_at_fault = |good: &Config| {
-        is_mid_change
-            || present.as_ref().is_none_or(|present| !settings::start_alike(good, present))
+    let takes_over = |good: &Config| {
+        is_mid_change || present.as_ref().is_none_or(|present| only_starts_otherwise(good, present))
     };
-    match load(LAST_GOOD_CONFIG).filter(may_be_at_fault) {
+    match load(LAST_GOOD_CONFIG).filter(takes_over) {
         Some(mut config) => {
+            if present.as_ref().is_some_and(|present| present.state_dir != config.state_dir) {
+                // That ledger may have missed pulls.
+                StateDir(config.state_dir.clone()).mark_bypassed().ok();
+            }
             // Going back must not switch enforcement off.
             if asks_to_enforce(&fs::read_to_string(DEFAULT_PATH).unwrap_or_default()) {
                 config.mode = Mode::Enforce;
@@ -105,6 +108,14 @@ fn last_good() -> (Option<Config>, Option<Command>) {
             (present, differs.then_some(command))
         }
     }
+}
+
+/// Going back then loses no rule, such as a revocation, that the operator has added since.
+fn only_starts_otherwise(good: &Config, present: &Config) -> bool {
+    let Config { runtime_endpoint, state_dir, audit_log, metrics_address, .. } = good.clone();
+    let rules =
+        Config { runtime_endpoint, state_dir, audit_log, metrics_address, ..present.clone() };
+    rules == *good && present != good
 }
 
 /// Reads the one line, since the rest may be broken.
@@ -142,6 +153,18 @@ mod tests {
         ] {
             let config = Config::parse(text.as_bytes()).unwrap();
             assert_eq!(on_failure(&config, config.mode), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn valid_settings_give_way_only_if_no_rule_is_lost() {
+        for (text, expected) in [
+            ("{}", false),
+            ("{metricsAddress: '127.0.0.1:1'}", true),
+            ("{metricsAddress: '127.0.0.1:1', policy: AlwaysVerify}", false),
+        ] {
+            let present = Config::parse(text.as_bytes()).unwrap();
+            assert_eq!(only_starts_otherwise(&Config::default(), &present), expected, "{text}");
         }
     }
 

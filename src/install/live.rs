@@ -48,7 +48,8 @@ impl Live<'_> {
 
     /// A program that hangs at its start may not heed SIGTERM either, and systemd would wait for it.
     pub async fn kill_if_stuck(&self) {
-        if self.systemd.run(&["is-active", SERVICE]).await.is_err() {
+        let shown = self.systemd.run(&["show", "--property=ActiveState", SERVICE]).await;
+        if shown.is_ok_and(|shown| shown.trim() == "ActiveState=activating") {
             self.systemd.run(&["kill", "--signal=KILL", SERVICE]).await.ok();
         }
     }

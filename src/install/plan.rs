@@ -105,7 +105,9 @@ impl Plan {
 
         for (path, entry) in programs_and_links() {
             if let Entry::Link { target } = &entry {
-                if path == Path::new(COMMAND_LINK) && !lacks_command(tree) {
+                let is_the_operators =
+                    !self.record.files.contains_key(&path) && read_link(tree, &path).is_some();
+                if is_the_operators || path == Path::new(COMMAND_LINK) && !lacks_command(tree) {
                     continue;
                 }
                 self.service.push(Change::link(tree, &path, Some(target.clone())));

@@ -8,7 +8,11 @@ use crate::tree::{CONFIG, DROP_IN, RECORD, assert_contains, succeeded};
 fn uninstall_leaves_every_kind_of_node_byte_for_byte_as_it_was() {
     let private = nodes::by_hand();
     fs::set_permissions(private.path(OWN_UNIT), Permissions::from_mode(0o600)).unwrap();
-    let own_service = nodes::kubeadm().with("/etc/systemd/system/pullproof.service", "# mine\n");
+    let own_service =
+        nodes::kubeadm().with("/etc/systemd/system/pullproof.service", "# mine\n").with_link(
+            "/etc/systemd/system/multi-user.target.wants/pullproof.service",
+            "../pullproof.service",
+        );
     for node in nodes::all().into_iter().chain([private, own_service]) {
         let before = node.snapshot();
         node.install(&[]);
