@@ -1,16 +1,16 @@
 //! An image mounted as a volume is guarded like one that is run.
 //!
-//! Runtimes before containerd 2.1 cannot mount one, so the pod with the secret is followed only as
+//! containerd before 2.1 cannot mount one, so there the pod with the secret is followed only as
 //! far as pullproof's verdict.
 
 use serde_json::json;
 
-use crate::support::{BOB, Image, Pod, Registry, Scenario, Tenant, rows};
+use crate::support::{BOB, Image, Pod, Registry, Scenario, Tenant, cri, has_own_check, rows};
 
 #[test]
 fn private_image_is_mounted_only_with_credentials() {
     let scenario = Scenario::default().with("K8S", "1.34.3");
-    scenario.with("FEATURE_GATES", "ImageVolume=true").run(|node| {
+    scenario.with_feature_gate("ImageVolume=true").run(|node| {
         node.start_guarded(&[]);
         // After a restart the kubelet is told that the image is there, and only the gate is left.
         node.run_rows_around(rows![thief_cannot_mount, other_valid_credentials_can_mount], || {
@@ -36,12 +36,18 @@ fn thief_cannot_mount(tenant: &Tenant) {
 fn other_valid_credentials_can_mount(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     tenant.set_secret("bob", &image.registry.host, BOB);
-    mounting(tenant, &image, "IfNotPresent", Some("bob")).await_audit(|line| {
+    let pod = mounting(tenant, &image, "IfNotPresent", Some("bob"));
+    pod.await_audit(|line| {
         line["event"] == "create"
             && line["outcome"] == "allowed"
             && line["image"]["id"] == *image.id
     });
-    image.registry.assert_checked_once(BOB);
+    if cri::runtime_mounts_images() {
+        assert_eq!(pod.first_line(), image.mark);
+    }
+    if !has_own_check() {
+        image.registry.assert_checked_once(BOB);
+    }
 }
 
 fn mounting(tenant: &Tenant, image: &Image, policy: &str, secret: Option<&str>) -> Pod {
@@ -51,6 +57,7 @@ fn mounting(tenant: &Tenant, image: &Image, policy: &str, secret: Option<&str>) 
     let pod = tenant
         .pod(&name, &cover)
         .spec("volumes", json!([volume]))
+        .container("command", json!(["sh", "-c", "echo $(cat /loot/mark); sleep 999"]))
         .container("volumeMounts", json!([{"name": "loot", "mountPath": "/loot"}]));
     match secret {
         Some(secret) => pod.secret(secret).create(),

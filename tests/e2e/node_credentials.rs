@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::support::{BOB, NODE_TOKEN_PREFIX, Node, Registry, Scenario, Tenant, let_proofs_expire};
+use crate::support::{
+    BOB, NODE_TOKEN_PREFIX, Node, Registry, Scenario, Tenant, kubernetes_minor, let_proofs_expire,
+};
 
 #[test]
 fn credential_provider_and_docker_config_open_what_they_pulled() {
@@ -61,7 +63,7 @@ fn tenants_own_pull_opens_nothing(tenant: &Tenant, registry: Registry) {
 
 /// The provider hands out a new token each time, and forbids caching it.
 fn start_kubelet_with_provider(node: &'static Node, registries: &[Registry]) {
-    let version = if node.kubernetes_minor() >= 26 { "v1" } else { "v1beta1" };
+    let version = if kubernetes_minor() >= Some(26) { "v1" } else { "v1beta1" };
     let protocol = format!("credentialprovider.kubelet.k8s.io/{version}");
     let hosts: Vec<_> = registries.iter().map(|registry| registry.host.as_str()).collect();
     let token = json!({"username": "node", "password": format!("{NODE_TOKEN_PREFIX}NONCE")});

@@ -6,7 +6,7 @@ use crate::{everyday, theft};
 #[test]
 fn the_stricter_of_the_two_checks_decides() {
     let scenario = Scenario::default().with("K8S", "1.34.3");
-    scenario.with("FEATURE_GATES", "KubeletEnsureSecretPulledImages=true").run(|node| {
+    scenario.with_feature_gate("KubeletEnsureSecretPulledImages=true").run(|node| {
         node.start_guarded(&[]);
         node.run_rows(rows![
             theft::with_pull_policy_never,

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -128,18 +129,17 @@ fn kubectl_streams_work(node: &'static Node, image: &Image) {
 
     let mut attach = kubectl(&["attach", "--stdin", "--quiet", "pod"]).spawn().unwrap();
     attach.stdin.as_ref().unwrap().write_all(b"this\n").unwrap();
-    assert_eq!(
-        BufReader::new(attach.stdout.take().unwrap()).lines().next().unwrap().unwrap(),
-        "got this"
-    );
+    let mut lines = BufReader::new(attach.stdout.take().unwrap()).lines();
+    let answer = std::thread::spawn(move || lines.next());
+    wait_until("the attached container answers", || answer.is_finished());
+    assert_eq!(answer.join().unwrap().unwrap().unwrap(), "got this");
 
     let mut forward = kubectl(&["port-forward", "pod", "7007:8007"]).spawn().unwrap();
     wait_until("the forwarded port answers", || {
+        let Ok(mut port) = TcpStream::connect("127.0.0.1:7007") else { return false };
+        port.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
         let mut answer = [0; 6];
-        TcpStream::connect("127.0.0.1:7007")
-            .and_then(|mut port| port.read_exact(&mut answer))
-            .is_ok()
-            && answer == *b"served"
+        port.read_exact(&mut answer).is_ok() && answer == *b"served"
     });
     wait_until("the kubelet's stats have the pod", || {
         output(&["get", "--raw", "/api/v1/nodes/node/proxy/stats/summary"])

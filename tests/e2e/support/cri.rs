@@ -15,6 +15,12 @@ pub fn runtime_has_image(name: &str) -> bool {
     status.image.is_some()
 }
 
+pub fn runtime_mounts_images() -> bool {
+    let Version { name, version } = call(&runtime_socket(), "RuntimeService/Version", ());
+    let version = version.trim_start_matches('v');
+    name != "containerd" || !(version.starts_with("1.") || version.starts_with("2.0."))
+}
+
 /// As the kubelet's garbage collector does: by ID, through pullproof.
 pub fn collect_image(id: &str) {
     call::<()>(&std::env::var("PULLPROOF_SOCKET").unwrap(), "ImageService/RemoveImage", image(id));
@@ -45,6 +51,14 @@ fn call<Answer: Message + Default>(socket: &str, method: &str, request: impl Mes
 
 fn image(name: &str) -> ImageMessage {
     ImageMessage { image: Some(ImageName { name: name.into() }) }
+}
+
+#[derive(Message)]
+struct Version {
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(string, tag = "3")]
+    version: String,
 }
 
 /// The part that image requests and the status response have in common.

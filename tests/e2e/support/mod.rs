@@ -16,7 +16,7 @@ mod tenant;
 mod wait;
 pub mod wire;
 
-pub use node::{Node, has_own_check};
+pub use node::{Node, has_own_check, kubernetes_minor};
 pub use pod::Pod;
 pub use registry::{ALICE, Account, BOB, Health, NODE_TOKEN_PREFIX, Registry, WRONG_PASSWORD};
 pub(crate) use rows::{Row, rows};

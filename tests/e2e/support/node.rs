@@ -84,11 +84,7 @@ impl Node {
     pub fn can_answer_pulls(&self) -> bool {
         let flags = self.flags.lock();
         let without_api = flags.iter().any(|flags| flags.join(" ").contains("--kubeconfig none"));
-        !without_api || self.kubernetes_minor() >= 32
-    }
-
-    pub fn kubernetes_minor(&self) -> u32 {
-        env::var("K8S").unwrap().split('.').nth(1).unwrap().parse().unwrap()
+        !without_api || kubernetes_minor() >= Some(32)
     }
 
     pub(super) fn keep_watching(&self, refused: &Pod) {
@@ -106,12 +102,16 @@ impl Node {
     }
 }
 
+/// `None` before a cluster has settled on the default version.
+pub fn kubernetes_minor() -> Option<u32> {
+    env::var("K8S").ok()?.split('.').nth(1)?.parse().ok()
+}
+
 /// Whether the kubelet checks credentials for cached images too.
 pub fn has_own_check() -> bool {
-    let minor = env::var("K8S").ok().and_then(|version| version.split('.').nth(1)?.parse().ok());
     let gates = env::var("FEATURE_GATES").unwrap_or_default();
-    let is = |value| gates.contains(&format!("KubeletEnsureSecretPulledImages={value}"));
-    is(true) || minor >= Some(35) && !is(false)
+    let set = gates.rsplit(',').find_map(|it| it.strip_prefix("KubeletEnsureSecretPulledImages="));
+    set.map_or(kubernetes_minor() >= Some(35), |value| value == "true")
 }
 
 fn output_of(command: &mut Command) -> String {

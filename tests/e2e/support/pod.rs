@@ -44,11 +44,15 @@ impl Pod {
     /// It runs this very image, as the image's user.
     #[track_caller]
     pub fn assert_runs(&self, image: &Image) {
-        let output = self.wait_for("run", || {
+        assert_eq!(self.first_line(), image.expected_output(), "{}", self.describe());
+    }
+
+    #[track_caller]
+    pub fn first_line(&self) -> String {
+        self.wait_for("run", || {
             let log = fs::read_to_string(self.log_file()?).ok()?;
             Some(log.split_once(" stdout F ")?.1.split_once('\n')?.0.to_owned())
-        });
-        assert_eq!(output, image.expected_output(), "{}", self.describe());
+        })
     }
 
     #[track_caller]

@@ -13,20 +13,26 @@ pub const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cl
 
 #[derive(Default)]
 pub struct Scenario {
-    settings: Vec<(&'static str, &'static str)>,
+    settings: Vec<(&'static str, String)>,
 }
 
 impl Scenario {
     /// Sets one of the settings that `tests/cluster/cluster help` lists for `up`.
-    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
-        self.settings.push((name, value));
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.settings.push((name, value.into()));
         self
+    }
+
+    /// Adds one to the gates of the environment. Of two values for a gate, the later counts.
+    pub fn with_feature_gate(self, gate: &str) -> Self {
+        let others = env::var("FEATURE_GATES").unwrap_or_default();
+        self.with("FEATURE_GATES", format!("{others},{gate}").trim_start_matches(','))
     }
 
     /// For a test whose outcome Kubernetes' own check changes; `own_check.rs` shows how.
     pub fn without_the_own_check(self) -> Self {
         if has_own_check() {
-            self.with("FEATURE_GATES", "KubeletEnsureSecretPulledImages=false")
+            self.with_feature_gate("KubeletEnsureSecretPulledImages=false")
         } else {
             self
         }

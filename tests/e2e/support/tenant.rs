@@ -26,7 +26,7 @@ pub struct Image {
     pub repository: String,
     pub id: String,
     pub digest: String,
-    mark: String,
+    pub mark: String,
 }
 
 impl Tenant {
