@@ -9,7 +9,8 @@ use crate::image::{Repository, RepositoryPattern};
 const MAX_PROOFS: usize = 2048;
 const MAX_PROOFS_PER_NAMESPACE: usize = 128;
 const MAX_SECRETS_PER_PROOF: usize = 32;
-const MAX_SUPPLIERS: usize = 256;
+const MAX_SUPPLIERS: usize = 2048;
+const MAX_SUPPLIERS_PER_NAMESPACE: usize = 32;
 
 /// All that is known about one image ID. The default is "restricted, no proofs".
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,9 @@ pub struct Record {
     /// The repositories known to hold the image. The runtime's own list is not evidence: any
     /// registry can get onto it by naming the image's digest.
     pub suppliers: BTreeSet<Repository>,
+    /// How many of the suppliers each namespace has added.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suppliers_added: BTreeMap<String, usize>,
     pub proofs: Vec<Proof>,
     pub grants: BTreeMap<PodUid, Grant>,
 }
@@ -60,8 +64,8 @@ impl Record {
     /// Adds a proof, or renews the holder's earlier one.
     pub fn add_proof(&mut self, mut proof: Proof) {
         // An adopted proof rests on no pull.
-        if !proof.stale && self.suppliers.len() < MAX_SUPPLIERS {
-            self.suppliers.insert(proof.repository.clone());
+        if !proof.stale {
+            self.add_supplier(&proof);
         }
         match self.end_proof(proof.holder, &proof.repository) {
             Some(earlier) => {
@@ -107,6 +111,18 @@ impl Record {
             proof.last_used = Some(now);
         }
         true
+    }
+
+    fn add_supplier(&mut self, proof: &Proof) {
+        if self.suppliers.len() >= MAX_SUPPLIERS || self.suppliers.contains(&proof.repository) {
+            return;
+        }
+        let namespace = proof.namespace.clone().unwrap_or_default();
+        let added = self.suppliers_added.entry(namespace).or_default();
+        if *added < MAX_SUPPLIERS_PER_NAMESPACE {
+            *added += 1;
+            self.suppliers.insert(proof.repository.clone());
+        }
     }
 
     fn proof_mut(&mut self, like: &Proof) -> Option<&mut Proof> {

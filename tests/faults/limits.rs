@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use crate::assert_promises_hold;
-use crate::support::{Credentials, Pod, Pulled, pause, soon};
+use crate::support::{Content, Credentials, Pod, Pulled, app_content, eventually, pause, soon};
 
 async fn counts(it: &Pulled) -> Value {
     let socket = it.node.daemon.socket();
@@ -51,13 +51,38 @@ async fn too_many_checks_on_a_hanging_registry_are_refused_in_that_namespace_alo
 #[tokio::test]
 async fn cycling_image_names_leaves_no_records() {
     let it = Pulled::new().await;
-    let cycler = Pod::new("cycler", "").namespace("greedy");
-    for n in 0..300 {
-        let pod = cycler.with_image(&format!("registry.test/none{n}:1"));
-        assert!(it.node.kubelet.start(&pod).await.is_err());
+    let cycler = Pod::new("cycler", "").namespace("greedy").credentials(&it.alice);
+    for n in 0..150 {
+        let missing = cycler.with_image(&format!("registry.test/none{n}:1"));
+        assert!(it.node.kubelet.start(&missing).await.is_err());
+        let image = it.node.registry.push(&format!("some{n}:1"), &Content::new(&n.to_string()));
+        it.node.kubelet.pull(&cycler.with_image(&image.name)).await.unwrap();
+        it.node.kubelet.remove_image(&image.name).await.unwrap();
     }
-    assert_eq!(it.node.daemon.state_dir().join("images").read_dir().unwrap().count(), 1);
+    assert_eq!(counts(&it).await["proofs"], 1);
+    eventually(|| it.node.daemon.state_dir().join("images").read_dir().unwrap().count() == 1).await;
     assert_promises_hold(&it).await;
+}
+
+#[tokio::test]
+async fn cycling_names_of_one_image_fills_only_the_tenants_own_share_of_its_record() {
+    let mut it = Pulled::with_config("trustedRegistries: [other.test]").await;
+    for n in 0..200 {
+        let copy = it.node.registry.push(&format!("copy{n}:1"), &app_content());
+        let cycler = Pod::new("cycler", &copy.name).namespace("greedy").credentials(&it.alice);
+        it.node.kubelet.pull(&cycler).await.unwrap();
+    }
+    let other = it.node.runtime.registry("other.test");
+    let (bob, copy) = (other.user("bob", "bob-secret"), other.push("app:1", &app_content()));
+    assert!(it.runs(&Pod::new("bobs", &copy.name).credentials(&bob)).await);
+    assert_eq!(counts(&it).await["proofs"], 1 + 128 + 1);
+
+    it.node.daemon.stop().await;
+    let file = it.node.daemon.state_dir().join(format!("images/{}.json", it.app.id));
+    let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    let suppliers = stored["record"]["suppliers"].as_array().unwrap();
+    assert_eq!(suppliers.len(), 1 + 32 + 1);
+    assert!(suppliers.contains(&"other.test/app".into()));
 }
 
 #[tokio::test]
@@ -65,7 +90,7 @@ async fn churning_pods_leaves_a_bounded_number_of_grants_and_spares_other_namesp
     let it = Pulled::new().await;
     it.node.kubelet.remove(&it.owner).await;
     let base = "local.test/base:1";
-    it.node.runtime.side_load(base, &crate::support::Content::new("base"));
+    it.node.runtime.side_load(base, &Content::new("base"));
     for _ in 0..1300 {
         let pod = Pod::new("job", base).namespace("greedy");
         it.node.kubelet.start(&pod).await.unwrap();
