@@ -85,6 +85,15 @@ impl Drop for Daemon {
     }
 }
 
+/// `/run` is emptied, and the boot that the ledger knows becomes an earlier one.
+pub fn reboot(folder: &Path) {
+    std::fs::remove_file(folder.join("marker")).ok();
+    let node = folder.join("state/node.json");
+    if let Ok(text) = std::fs::read_to_string(&node) {
+        std::fs::write(node, text.replace(r#""boot":""#, r#""boot":"earlier "#)).unwrap();
+    }
+}
+
 async fn configure(world: &Shared, folder: &Path) -> Config {
     let setup = world.get().setup;
     let mut config = Config {

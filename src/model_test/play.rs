@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::daemon::Daemon;
+use super::daemon::{self, Daemon};
 use super::history::{History, Manner, PodPlan, Revocation, Step, millis, seconds};
 use super::kubelet::Kubelet;
 use super::liveness::Right;
@@ -52,6 +52,9 @@ async fn live(shared: &Shared, folder: &Path, steps: &mut Iter<'_, Step>) {
             shared.get().figures.count("steps");
             shared.get().note_traffic();
             if !player.take(step).await {
+                if matches!(step, Step::Restart { reboots: true, .. }) {
+                    daemon::reboot(folder);
+                }
                 break;
             }
         }
