@@ -105,6 +105,12 @@ impl Config {
         }
     }
 
+    /// These settings, with `other`'s for those that can keep the daemon from starting.
+    pub fn starting_like(&self, other: &Self) -> Self {
+        let Self { runtime_endpoint, state_dir, audit_log, metrics_address, .. } = other.clone();
+        Self { runtime_endpoint, state_dir, audit_log, metrics_address, ..self.clone() }
+    }
+
     /// The mode for a namespace's pods while the node's mode is `mode`.
     pub fn mode_in(&self, mode: Mode, namespace: Option<&str>) -> Mode {
         let is_listed =

@@ -131,13 +131,9 @@ fn reload(node: &Node, loaded: anyhow::Result<Config>) {
         }
     };
     let old = &node.guard.settings().config;
-    let applied = Config {
-        listen: old.listen.clone(),
-        runtime_endpoint: old.runtime_endpoint.clone(),
-        state_dir: old.state_dir.clone(),
-        metrics_address: old.metrics_address,
-        ..new.clone()
-    };
+    // The audit log can be reopened, and the socket cannot.
+    let (listen, audit_log) = (old.listen.clone(), new.audit_log.clone());
+    let applied = Config { listen, audit_log, ..new.starting_like(old) };
     let needs_restart = (applied != new)
         .then_some("listen, runtimeEndpoint, stateDir and metricsAddress change only at a restart");
     if let Some(warning) = needs_restart {

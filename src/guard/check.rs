@@ -209,11 +209,14 @@ impl Guard {
         let ticket = self.ledger.begin_pull(PullScope::Repository(claim.repository.clone())).await;
         let reply = self.runtime.pull(claim.pull_request(&name)).await.map_err(|status| {
             // As the kubelet's own pull would read. The digest is not this pod's to learn.
-            let text =
+            let mut text =
                 runtime::without_queries(status.message()).replace(&name, &claim.subject.name);
-            let tag = claim.subject.reference().and_then(|named| named.tag);
-            let text = tag.map_or(text.clone(), |tag| text.replace(&digest.to_string(), &tag));
-            let text = claim.claimant.credentials().map_or(text.clone(), |own| own.redact(&text));
+            if let Some(tag) = claim.subject.reference().and_then(|named| named.tag) {
+                text = text.replace(&digest.to_string(), &tag);
+            }
+            if let Some(credentials) = claim.claimant.credentials() {
+                text = credentials.redact(&text);
+            }
             let error = Some(Status::new(status.code(), text).into());
             Refusal { diagnosis: runtime::diagnose(&status, &name), error }
         })?;

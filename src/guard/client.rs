@@ -87,7 +87,7 @@ impl Guard {
         let version = kubelet.version.map_or("of unknown version".into(), |v| v.to_string());
         tracing::info!("kubelet {version} connected, PID {}", kubelet.pid);
         *self.kubelet.write() = Some(kubelet.clone());
-        self.apply_settings();
+        self.follow_kubelet();
         self.metrics.kubelet_called();
         Some(kubelet)
     }

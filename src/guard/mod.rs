@@ -128,16 +128,20 @@ impl Guard {
         self.pods.find(namespace, name)
     }
 
-    /// Follows the configuration, and the kubelet where that leaves the choice to it.
     fn apply_settings(&self) {
+        self.follow_kubelet();
+        self.apply_revocations();
+        self.end_proofs_that_a_mirror_may_have_made();
+    }
+
+    /// Takes from the kubelet what the configuration leaves to it.
+    fn follow_kubelet(&self) {
         self.cluster.use_kubeconfig(match &self.settings().config.kubeconfig {
             KubeconfigChoice::Auto => self.kubelet().and_then(|k| k.kubeconfig.clone()),
             KubeconfigChoice::None => None,
             KubeconfigChoice::File(path) => Some(path.clone()),
         });
         self.audit.set_node(self.node_name());
-        self.apply_revocations();
-        self.end_proofs_that_a_mirror_may_have_made();
     }
 
     fn end_proofs_that_a_mirror_may_have_made(&self) {

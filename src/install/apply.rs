@@ -118,7 +118,7 @@ impl<'a> Installation<'a> {
             || plan.service.iter().any(|change| is_run(&change.path));
         let service_step = match live.running_config().await.filter(|_| !is_stale) {
             Some(running) if running == *config => None,
-            Some(running) if settings::start_alike(&running, config) => Some(ServiceStep::Reload),
+            Some(running) if config.starting_like(&running) == *config => Some(ServiceStep::Reload),
             _ => Some(ServiceStep::Restart),
         };
         let restarts_kubelet = self.running_kubelet().is_some()

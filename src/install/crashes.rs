@@ -112,10 +112,7 @@ fn last_good() -> (Option<Config>, Option<Command>) {
 
 /// Going back then loses no rule, such as a revocation, that the operator has added since.
 fn only_starts_otherwise(good: &Config, present: &Config) -> bool {
-    let Config { runtime_endpoint, state_dir, audit_log, metrics_address, .. } = good.clone();
-    let rules =
-        Config { runtime_endpoint, state_dir, audit_log, metrics_address, ..present.clone() };
-    rules == *good && present != good
+    present.starting_like(good) == *good && present != good
 }
 
 /// Reads the one line, since the rest may be broken.

@@ -48,8 +48,7 @@ impl Live<'_> {
 
     /// A program that hangs at its start may not heed SIGTERM either, and systemd would wait for it.
     pub async fn kill_if_stuck(&self) {
-        let shown = self.systemd.run(&["show", "--property=ActiveState", SERVICE]).await;
-        if shown.is_ok_and(|shown| shown.trim() == "ActiveState=activating") {
+        if self.systemd.property(SERVICE, "ActiveState").await.as_deref() == Some("activating") {
             self.systemd.run(&["kill", "--signal=KILL", SERVICE]).await.ok();
         }
     }

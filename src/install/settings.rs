@@ -203,14 +203,6 @@ pub fn load(tree: &Tree, path: &str) -> Option<Config> {
     Config::load(&tree.resolve(path)).ok()
 }
 
-/// Whether they agree on every setting that can keep the daemon from starting.
-pub fn start_alike(one: &Config, other: &Config) -> bool {
-    one.runtime_endpoint == other.runtime_endpoint
-        && one.state_dir == other.state_dir
-        && one.audit_log == other.audit_log
-        && one.metrics_address == other.metrics_address
-}
-
 pub fn is_same(tree: &Tree, one: &Endpoint, other: &Endpoint) -> bool {
     // A node image may get its link from /var/run to /run only at boot.
     let place = |endpoint: &Endpoint| match endpoint.0.strip_prefix("/var/run") {

@@ -36,14 +36,17 @@ impl Systemd {
 
     /// `None` while the unit has no process.
     pub async fn main_pid(&self, unit: &str) -> Option<u32> {
-        let shown = self.run(&["show", "--property=MainPID", unit]).await.ok()?;
-        shown.trim().strip_prefix("MainPID=")?.parse().ok().filter(|&pid| pid != 0)
+        self.property(unit, "MainPID").await?.parse().ok().filter(|&pid| pid != 0)
     }
 
     /// Whether the unit runs, or waits to be started again.
     pub async fn is_meant_to_run(&self, unit: &str) -> bool {
-        let shown = self.run(&["show", "--property=ActiveState", unit]).await.unwrap_or_default();
-        matches!(shown.trim(), "ActiveState=active" | "ActiveState=activating")
+        matches!(self.property(unit, "ActiveState").await.as_deref(), Some("active" | "activating"))
+    }
+
+    pub async fn property(&self, unit: &str, name: &str) -> Option<String> {
+        let shown = self.run(&["show", &format!("--property={name}"), unit]).await.ok()?;
+        Some(shown.trim().strip_prefix(name)?.strip_prefix('=')?.to_owned())
     }
 
     /// The end of a unit's log, to go with an error.
