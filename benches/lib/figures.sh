@@ -29,6 +29,11 @@ median_and_range() {
   echo "$(median "$@") ($(values "$@" | percentile 0)–$(values "$@" | percentile 100))"
 }
 
+# Of the process whose status file is on standard input.
+resident_megabytes() {
+  awk '$1 == "VmRSS:" { printf "%.1f", $2 * 1024 / 1e6 }'
+}
+
 # calculate FORMAT EXPRESSION
 calculate() {
   awk "BEGIN { printf \"$1\", $2 }"

@@ -51,16 +51,3 @@ spec:
   containers: [{name: main, image: "$IMAGE", imagePullPolicy: $3}]
 END
 }
-
-# status_of PROCESS FILE: a file under /proc of one of the cluster's processes.
-status_of() {
-  cluster run sh -c "cat /proc/\$(cat $CLUSTER/processes/$1.pid)/$2"
-}
-
-resident_megabytes() {
-  status_of "$1" status | awk '$1 == "VmRSS:" { printf "%.1f", $2 * 1024 / 1e6 }'
-}
-
-cpu_nanoseconds() {
-  status_of "$1" 'task/*/schedstat' | awk '{ sum += $1 } END { printf "%.0f", sum }'
-}

@@ -1,11 +1,14 @@
 # shellcheck shell=bash
-# HAProxy, nginx and h2load, unpacked from the distribution's packages into the cache.
+# The proxies that are compared. HAProxy, nginx and h2load are unpacked from the distribution's packages.
 
-CONTAINERD_SOCKET=/run/containerd/containerd.sock
+# shellcheck disable=SC2034
+WORKLOADS=("Version, one at a time" "Version, 16 in flight" ListContainers)
+ROUTES=(direct "byte relay" HAProxy nginx pullproof)
+declare -A PID_OF=()
 
 # Sets the commands HAPROXY, NGINX and H2LOAD.
 find_proxies() {
-  CACHE=$(realpath -m "${PULLPROOF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pullproof}/bench")
+  CACHE=$(cache_folder)/bench
   UNPACKED=$CACHE/packages
   local packages=(haproxy nginx nghttp2-client) libraries
   local with_libraries=(env "LD_LIBRARY_PATH=$UNPACKED/usr/lib/$(uname -m)-linux-gnu:$UNPACKED/usr/lib")
@@ -27,16 +30,29 @@ proxy_versions() {
 
 # Each gets one thread, no log, and buffers that hold a whole reply.
 start_proxies() {
-  local name
-  start_haproxy bytes tcp ""
-  start_haproxy haproxy http "proto h2"
+  local route
+  ln -s "$RUNTIME_SOCKET" "$WORK/direct.sock"
+  start_haproxy "byte relay" tcp ""
+  start_haproxy HAProxy http "proto h2"
   start_nginx
-  for name in bytes haproxy nginx; do await "$name" cluster run test -S "/run/$name.sock"; done
+  start_proxy pullproof "$PULLPROOF" serve --config /dev/null --log-level error --runtime-endpoint "$RUNTIME_SOCKET" \
+    --listen "$WORK/pullproof.sock" --state-dir "$WORK/state" --audit-log "$WORK/audit.log"
+  for route in "${ROUTES[@]}"; do CLUSTER=$WORK await "$route" test -S "$WORK/${route// /-}.sock"; done
+}
+
+start_proxy() {
+  "${@:2}" >&2 &
+  PID_OF[$1]=$!
+}
+
+stop_proxies() {
+  kill "${PID_OF[@]}" 2>/dev/null || true
+  wait
 }
 
 start_haproxy() {
-  local name=$1 mode=$2 protocol=$3
-  cat >"$CLUSTER/$name.cfg" <<END
+  local name=${1// /-} mode=$2 protocol=$3
+  cat >"$WORK/$name.cfg" <<END
 global
   nbthread 1
   maxconn 100
@@ -47,35 +63,35 @@ listen cri
   timeout connect 5s
   timeout client 1h
   timeout server 1h
-  bind /run/$name.sock $protocol
-  server containerd $CONTAINERD_SOCKET $protocol
+  bind $WORK/$name.sock $protocol
+  server runtime $RUNTIME_SOCKET $protocol
   ${protocol:+http-reuse always}
 END
-  cluster start "$name" "${HAPROXY[@]}" -db -f "$CLUSTER/$name.cfg"
+  start_proxy "$1" "${HAPROXY[@]}" -db -f "$WORK/$name.cfg"
 }
 
 start_nginx() {
-  cat >"$CLUSTER/nginx.conf" <<END
+  cat >"$WORK/nginx.conf" <<END
 daemon off;
 master_process off;
-pid /run/nginx.pid;
+pid $WORK/nginx.pid;
 events {}
 http {
   access_log off;
-  $(printf '%s_temp_path /run/nginx; ' client_body proxy fastcgi uwsgi scgi)
-  upstream containerd {
-    server unix:$CONTAINERD_SOCKET;
+  $(printf "%s_temp_path $WORK/nginx; " client_body proxy fastcgi uwsgi scgi)
+  upstream runtime {
+    server unix:$RUNTIME_SOCKET;
     keepalive 32;
     keepalive_requests 100000000;
   }
   server {
-    listen unix:/run/nginx.sock http2;
+    listen unix:$WORK/nginx.sock http2;
     keepalive_requests 100000000;
     http2_chunk_size 16k;
     grpc_buffer_size 128k;
-    location / { grpc_pass grpc://containerd; }
+    location / { grpc_pass grpc://runtime; }
   }
 }
 END
-  cluster start nginx "${NGINX[@]}" -e stderr -c "$CLUSTER/nginx.conf"
+  start_proxy nginx "${NGINX[@]}" -e stderr -c "$WORK/nginx.conf"
 }

@@ -12,6 +12,7 @@ const METHODS: [&str; 3] = ["Version", "ImageStatus", "CreateContainer"];
 const ROUNDS: usize = 7;
 const CALLS_PER_ROUND: usize = 10 * PODS;
 const STALLS: usize = 10;
+const KUBELET_PULL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// p50 and p99 of each method, in microseconds.
 type Latencies = [[i64; 2]; 3];
@@ -36,11 +37,21 @@ pub async fn of_decided_calls(nodes: [&Node; 2]) {
     }
 }
 
-/// Each kind of trouble stays for the rows after it.
+/// Each stall stays for the rows after it.
 pub async fn beside_stalls(node: &Node) {
     let (runtime, kubelet) = (&node.stand_in.runtime, &node.kubelet);
     table_head(&[&["p99, µs, beside"][..], &METHODS].concat());
     report("nothing", node).await;
+
+    let guessing = async {
+        for n in 0.. {
+            tokio::join!(node.guess(n), tokio::time::sleep(KUBELET_PULL_INTERVAL));
+        }
+    };
+    tokio::select! {
+        () = report("a tenant who cycles passwords and images", node) => {}
+        () = guessing => {}
+    }
 
     let registry = runtime.registry("slow.test");
     registry.hang();

@@ -1,5 +1,6 @@
 //! Measures the binary named by the first argument against a stand-in runtime, and prints tables.
-//! `benches/run scale` builds both and runs this.
+//! With `stand-in COMMAND...`, only serves that runtime while the command runs; `{}` is its socket.
+//! `benches/run` builds and runs this.
 
 mod daemon;
 mod latency;
@@ -9,21 +10,39 @@ mod stand_in;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use std::path::PathBuf;
+use std::path::Path;
+use std::process::Command;
 
 use latency::percentile;
 use node::Node;
+use stand_in::StandIn;
+use support::cri;
 
 const STARTS: usize = 5;
+/// In bytes, as containerd sends it.
+const LIST_OF_100_CONTAINERS: usize = 74_000;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let Some(binary) = std::env::args_os().nth(1).map(PathBuf::from).filter(|path| path.is_file())
-    else {
-        return eprintln!("this benchmark is run by `benches/run scale`");
-    };
-    let mut usual = Node::new(&binary, 1_000).await;
-    let mut large = Node::new(&binary, 10_000).await;
+    match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [verb, program, arguments @ ..] if verb == "stand-in" => serve_for(program, arguments),
+        [binary] if Path::new(binary).is_file() => measure(Path::new(binary)).await,
+        _ => eprintln!("this benchmark is run by `benches/run`"),
+    }
+}
+
+fn serve_for(program: &str, arguments: &[String]) {
+    let stand_in = StandIn::new();
+    stand_in.hold(Vec::new());
+    stand_in.always("ListContainers", &cri::Id { id: "x".repeat(LIST_OF_100_CONTAINERS) });
+    let socket = stand_in.runtime.socket().display().to_string();
+    let arguments = arguments.iter().map(|argument| argument.replace("{}", &socket));
+    assert!(Command::new(program).args(arguments).status().unwrap().success(), "{program} failed");
+}
+
+async fn measure(binary: &Path) {
+    let mut usual = Node::new(binary, 1_000).await;
+    let mut large = Node::new(binary, 10_000).await;
 
     table_head(&["node", "start to first answer, ms", "resident, MB"]);
     for node in [&mut usual, &mut large] {

@@ -9,6 +9,7 @@ use crate::table_head;
 const CALLS: usize = 1_000_000;
 const IN_FLIGHT: usize = 25;
 const PODS_COME_AND_GONE: usize = 10_000;
+const GUESSES: usize = 4_000;
 const STEPS: usize = 4;
 const LARGEST_MESSAGE: usize = 80 << 20;
 
@@ -36,6 +37,14 @@ pub async fn under_use(node: &Node) {
         }
         node.stand_in.runtime.clear_log();
         report(&format!("{} pods come and gone", PODS_COME_AND_GONE / STEPS * step));
+    }
+
+    for step in 1..=2 {
+        for n in 0..GUESSES / 2 {
+            node.guess(step * GUESSES + n).await;
+        }
+        node.stand_in.runtime.clear_log();
+        report(&format!("{} wrong passwords from one tenant", GUESSES / 2 * step));
     }
 
     let large = "x".repeat(LARGEST_MESSAGE);

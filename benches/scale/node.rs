@@ -21,6 +21,7 @@ pub struct Node {
     pub kubelet: Kubelet,
     pub credentials: Credentials,
     images: Vec<cri::Image>,
+    guesser: Pod,
     /// For each pod: Version, ImageStatus and CreateContainer.
     pub calls: Vec<[Call; 3]>,
 }
@@ -53,7 +54,8 @@ impl Node {
         daemon.sync_disk();
         stand_in.hold(images.clone());
         daemon.start();
-        let mut node = Self { daemon, stand_in, kubelet, credentials, images, calls: Vec::new() };
+        let (guesser, calls) = (Pod::new("guesser", "").namespace("greedy"), Vec::new());
+        let mut node = Self { daemon, stand_in, kubelet, credentials, images, guesser, calls };
         for n in 0..PODS {
             let (_, calls) = node.start_pod(n).await;
             node.calls.push(calls);
@@ -75,6 +77,13 @@ impl Node {
         for call in self.calls.iter().flatten() {
             call.send(&self.kubelet.client).await;
         }
+    }
+
+    /// One tenant's pod asks for a cached image, with a password that it has not tried before.
+    pub async fn guess(&self, n: usize) {
+        let pod = self.guesser.with_image(&self.images[n % self.images.len()].repo_tags[0]);
+        let pod = pod.credentials(&Credentials::new("mallory", &n.to_string()));
+        assert!(self.kubelet.start(&pod).await.is_err());
     }
 
     /// Each of the first 110 has an image of its own, and later ones share those.

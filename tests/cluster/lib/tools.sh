@@ -7,7 +7,7 @@ KUBERNETES_PROGRAMS=(kubelet kube-apiserver kubectl)
 # Sets PATH, CNI_BIN, BUSYBOX and K8S.
 find_tools() {
   [[ $(uname -s) == Linux ]] || die "a cluster needs Linux"
-  CACHE=$(realpath -m "${PULLPROOF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pullproof}")
+  CACHE=$(cache_folder)
   UNPACKED=$CACHE/packages
   RUNTIME=${RUNTIME:-containerd}
   NO_KUBERNETES=${NO_KUBERNETES:-}
@@ -27,6 +27,10 @@ find_tools() {
     find_packages
     [[ -n $NO_KUBERNETES ]] || find_kubernetes
   } 9>"$CACHE/lock"
+}
+
+cache_folder() {
+  realpath -m "${PULLPROOF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pullproof}"
 }
 
 require() {
@@ -97,6 +101,18 @@ find_kubernetes() {
   [[ $K8S != "$on_path" ]] || return 0
   [[ -d $CACHE/kubernetes-$K8S ]] || fetch_kubernetes
   PATH=$CACHE/kubernetes-$K8S:$PATH
+}
+
+# find_more_kubernetes NAME PROGRAM...: prints a folder with programs that few tests need.
+find_more_kubernetes() {
+  find_tools
+  local CACHE=$CACHE/$1 KUBERNETES_PROGRAMS=("${@:2}")
+  mkdir -p "$CACHE"
+  {
+    flock 9
+    [[ -d $CACHE/kubernetes-$K8S ]] || fetch_kubernetes
+  } 9>"$CACHE/lock"
+  echo "$CACHE/kubernetes-$K8S"
 }
 
 kubernetes_on_path() {

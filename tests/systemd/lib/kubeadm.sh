@@ -5,16 +5,9 @@ find_kubeadm() (
   find_tools
   if [[ $(kubeadm version -o short 2>/dev/null) == "v$K8S" ]]; then
     command -v kubeadm
-    return
+  else
+    folder=$(find_more_kubernetes kubeadm kubeadm) && echo "$folder/kubeadm"
   fi
-  # shellcheck disable=SC2034 # fetch_kubernetes reads it.
-  CACHE=$CACHE/kubeadm KUBERNETES_PROGRAMS=(kubeadm)
-  mkdir -p "$CACHE"
-  {
-    flock 9
-    [[ -d $CACHE/kubernetes-$K8S ]] || fetch_kubernetes
-  } 9>"$CACHE/lock"
-  echo "$CACHE/kubernetes-$K8S/kubeadm"
 )
 
 lay_out_node() {
