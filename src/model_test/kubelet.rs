@@ -165,7 +165,7 @@ impl Kubelet {
             .body(Body::new(Full::new(framed(&request.encode_to_vec()))));
         let message = async {
             let (head, body) = self.proxy.clone().oneshot(request.unwrap()).await?.into_parts();
-            let body = body.collect().await.map_err(Status::from_error)?;
+            let Ok(body) = body.collect().await;
             match Status::from_header_map(body.trailers().unwrap_or(&head.headers)).unwrap() {
                 status if status.code() == Code::Ok => Ok(body.to_bytes().slice(5..)),
                 status => Err(status),

@@ -3,13 +3,14 @@
 //! Nothing is decoded and encoded again, so services and fields newer than this build pass intact.
 
 mod authority;
+mod buffered;
 mod call;
 mod framing;
 mod listener;
-mod payload;
 mod place;
 mod server;
 mod socket;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -26,7 +27,7 @@ pub use upstream::Upstream;
 /// Decides which calls are more than relayed, and answers those.
 pub trait Interceptor: Send + Sync + 'static {
     /// Which of the intercepted methods a call is for.
-    type Method: Copy + Send + 'static;
+    type Method: Copy + Send + Sync + 'static;
     /// What the interceptor knows of one connection.
     type Client: Clone + Send + Sync + 'static;
 

@@ -1,60 +1,70 @@
 //! A connection for `h2` that saves system calls and wake-ups, which cost far more than copies.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
+use rustix::buffer::spare_capacity;
+use rustix::net::{RecvFlags, recv};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 
-/// The most that is gathered for one write. It fits the kernel's default socket buffer.
+/// The most that one read or write carries. It fits the kernel's default socket buffer.
 const BATCH: usize = 128 << 10;
 
-/// Gathers what is written, and sends it when its task next finds nothing to read.
-///
-/// `h2` flushes after every large frame, so a flush only schedules that next turn. This suits an
-/// owner that reads whenever it is woken, as an HTTP/2 connection does, and no other.
+/// Reads ahead, and only gathers what is written: `h2` reads in small steps, and flushes after
+/// every large frame.
 pub struct Socket {
     reader: AsyncFd<UnixStream>,
-    writer: Arc<UnixStream>,
+    received: Vec<u8>,
+    taken: usize,
+    outbox: Outbox,
+}
+
+/// What a [`Socket`] has gathered. It is sent by [`Outbox::drive`].
+pub struct Outbox(Arc<Mutex<Writer>>);
+
+struct Writer {
+    stream: Arc<UnixStream>,
     /// Watched only while the socket is full, or each of the peer's reads would wake us.
     room: Option<AsyncFd<Arc<UnixStream>>>,
     unsent: BytesMut,
 }
 
-impl Socket {
-    pub fn new(stream: tokio::net::UnixStream) -> io::Result<Self> {
-        let stream = stream.into_std()?;
-        Ok(Self {
-            writer: Arc::new(stream.try_clone()?),
-            reader: watch(stream, Interest::READABLE)?,
-            room: None,
-            unsent: BytesMut::new(),
+pub fn wrap(stream: tokio::net::UnixStream) -> io::Result<(Socket, Outbox)> {
+    let stream = stream.into_std()?;
+    let writer = Writer { stream: stream.try_clone()?.into(), room: None, unsent: BytesMut::new() };
+    let writer = Arc::new(Mutex::new(writer));
+    let socket = Socket {
+        reader: watch(stream, Interest::READABLE)?,
+        received: Vec::with_capacity(BATCH),
+        taken: 0,
+        outbox: Outbox(writer.clone()),
+    };
+    Ok((socket, Outbox(writer)))
+}
+
+impl Outbox {
+    /// Runs the future that owns the socket, and sends all that it wrote whenever it has to wait.
+    pub async fn drive(self, owner: impl Future<Output = Result<(), h2::Error>>) -> io::Result<()> {
+        let mut owner = pin!(owner);
+        poll_fn(|cx| {
+            let ended = owner.as_mut().poll(cx);
+            _ = self.0.lock().poll_send(cx)?;
+            ended.map_err(io::Error::other)
         })
+        .await
     }
+}
 
-    fn poll_receive(&self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        loop {
-            let mut readiness = ready!(self.reader.poll_read_ready(cx))?;
-            let space = buf.initialize_unfilled();
-            let Ok(read) = readiness.try_io(|reader| reader.get_ref().read(space)) else {
-                continue;
-            };
-            let read = read?;
-            // A short read has emptied the socket, and no further call need find that out.
-            if read < space.len() {
-                readiness.clear_ready();
-            }
-            buf.advance(read);
-            return Poll::Ready(Ok(()));
-        }
-    }
-
+impl Writer {
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.unsent.is_empty() {
             let room = self.room.as_ref().map(|room| room.poll_write_ready(cx));
@@ -62,17 +72,37 @@ impl Socket {
                 Some(room) => Some(ready!(room)?),
                 None => None,
             };
-            match ((&*self.writer).write(&self.unsent), readiness) {
+            match ((&*self.stream).write(&self.unsent), readiness) {
+                (Ok(written), _) if written == self.unsent.len() => self.unsent.clear(),
                 (Ok(written), _) => self.unsent.advance(written),
                 (Err(error), _) if error.kind() != ErrorKind::WouldBlock => {
                     return Poll::Ready(Err(error));
                 }
                 (Err(_), Some(mut readiness)) => readiness.clear_ready(),
-                (Err(_), None) => self.room = Some(watch(self.writer.clone(), Interest::WRITABLE)?),
+                (Err(_), None) => self.room = Some(watch(self.stream.clone(), Interest::WRITABLE)?),
             }
         }
         self.room = None;
         Poll::Ready(Ok(()))
+    }
+}
+
+impl Socket {
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.received.clear();
+        self.taken = 0;
+        loop {
+            let mut readiness = ready!(self.reader.poll_read_ready(cx))?;
+            let space = spare_capacity(&mut self.received);
+            let Ok(read) = readiness.try_io(|fd| Ok(recv(fd, space, RecvFlags::empty())?)) else {
+                continue;
+            };
+            // A short read has emptied the socket, and no further call need find that out.
+            if read?.0 < BATCH {
+                readiness.clear_ready();
+            }
+            return Poll::Ready(Ok(()));
+        }
     }
 }
 
@@ -82,11 +112,14 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let received = self.poll_receive(cx, buf);
-        if received.is_pending() {
-            ready!(self.poll_send(cx))?;
+        if self.taken == self.received.len() {
+            ready!(self.poll_receive(cx))?;
         }
-        received
+        let waiting = &self.received[self.taken..];
+        let fits = waiting.len().min(buf.remaining());
+        buf.put_slice(&waiting[..fits]);
+        self.taken += fits;
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -100,22 +133,20 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.unsent.len() >= BATCH {
-            ready!(self.poll_send(cx))?;
+        let mut writer = self.outbox.0.lock();
+        if writer.unsent.len() >= BATCH {
+            ready!(writer.poll_send(cx))?;
         }
-        let before = self.unsent.len();
-        if before == 0 {
-            cx.waker().wake_by_ref();
-        }
+        let before = writer.unsent.len();
         for buf in bufs {
-            let fits = buf.len().min(BATCH - self.unsent.len());
-            self.unsent.extend_from_slice(&buf[..fits]);
+            let fits = buf.len().min(BATCH - writer.unsent.len());
+            writer.unsent.extend_from_slice(&buf[..fits]);
         }
-        Poll::Ready(Ok(self.unsent.len() - before))
+        Poll::Ready(Ok(writer.unsent.len() - before))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -126,9 +157,10 @@ impl AsyncWrite for Socket {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_send(cx))?;
-        Poll::Ready(self.writer.shutdown(Shutdown::Write))
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut writer = self.outbox.0.lock();
+        ready!(writer.poll_send(cx))?;
+        Poll::Ready(writer.stream.shutdown(Shutdown::Write))
     }
 }
 

@@ -5,21 +5,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use h2::SendStream;
+use h2::client::{Builder, ResponseFuture, SendRequest};
+use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Request, Response, Uri};
-use hyper::body::Incoming;
-use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use http_body_util::BodyExt;
 use tokio::net::UnixStream;
 use tonic::Status;
 
-use super::call::{Reply, reset_status};
-use super::payload::Payload;
-use super::socket::Socket;
-use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW};
+use super::buffered::Buffered;
+use super::call::{Call, runtime_lost};
+use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW, socket};
 
-/// A handle on the runtime. Clones share one connection, and it serves as a tonic transport.
+/// A handle on the runtime. Clones share one connection, and it serves as a tonic transport for
+/// unary calls.
 #[derive(Clone)]
 pub struct Upstream(Arc<Shared>);
 
@@ -32,7 +34,7 @@ struct Shared {
 
 enum Link {
     Untried,
-    Up(SendRequest<Payload>),
+    Up(SendRequest<Bytes>),
     Down,
 }
 
@@ -55,34 +57,23 @@ impl Upstream {
         Self(Arc::new(Shared { candidates, chosen, link: Link::Untried.into() }))
     }
 
-    /// Returns the head of the runtime's response, or the reply to give in its place.
-    /// `handed_over` is called as the request leaves.
-    pub(super) async fn send(
+    /// Sends a request's headers. `is_all` says that no body follows.
+    pub(super) async fn open(
         &self,
-        mut request: Request<Payload>,
-        handed_over: impl FnOnce(),
-    ) -> Result<Response<Incoming>, Box<Reply>> {
-        make_absolute(request.uri_mut());
-        let sent = self.sender().await?.try_send_request(request);
-        handed_over();
-        let mut failure = match sent.await {
-            Ok(response) => return Ok(response),
-            Err(failure) => failure,
-        };
-        // The connection closed before the request left, so the runtime cannot see it twice.
-        let result = match failure.take_message() {
-            Some(request) => self.sender().await?.send_request(request).await,
-            None => Err(failure.into_error()),
-        };
-        result.map_err(|error| Box::new(Reply::broken(error)))
+        mut head: Parts,
+        is_all: bool,
+    ) -> Result<(ResponseFuture, SendStream<Bytes>), Status> {
+        make_absolute(&mut head.uri);
+        let opened = self.sender().await?.send_request(Request::from_parts(head, ()), is_all);
+        opened.map_err(|_| runtime_lost())
     }
 
-    async fn sender(&self) -> Result<SendRequest<Payload>, Box<Reply>> {
+    async fn sender(&self) -> Result<SendRequest<Bytes>, Status> {
         let mut link = self.0.link.lock().await;
         if let Link::Up(sender) = &*link
-            && !sender.is_closed()
+            && let Ok(sender) = sender.clone().ready().await
         {
-            return Ok(sender.clone());
+            return Ok(sender);
         }
         // Boxed, to keep the dial's state out of every call's future.
         match Box::pin(self.dial()).await {
@@ -95,13 +86,13 @@ impl Upstream {
                 if !matches!(std::mem::replace(&mut *link, Link::Down), Link::Down) {
                     tracing::warn!("{message}; answering Unavailable until it is there");
                 }
-                Err(Box::new(Reply::error(Status::unavailable(format!("pullproof: {message}")))))
+                Err(Status::unavailable(format!("pullproof: {message}")))
             }
         }
     }
 
     /// On failure, says what each socket answered.
-    async fn dial(&self) -> Result<SendRequest<Payload>, String> {
+    async fn dial(&self) -> Result<SendRequest<Bytes>, String> {
         let sockets = self.0.chosen.get().map_or(&*self.0.candidates, std::slice::from_ref);
         let mut failures = Vec::new();
         for socket in sockets {
@@ -119,7 +110,7 @@ impl Upstream {
 }
 
 impl tower::Service<Request<tonic::body::Body>> for Upstream {
-    type Response = Response<Payload>;
+    type Response = Response<Buffered>;
     type Error = Status;
     type Future = BoxFuture<'static, Result<Self::Response, Status>>;
 
@@ -130,28 +121,31 @@ impl tower::Service<Request<tonic::body::Body>> for Upstream {
     fn call(&mut self, request: Request<tonic::body::Body>) -> Self::Future {
         let upstream = self.clone();
         Box::pin(async move {
-            match upstream.send(request.map(Payload::Own), || ()).await {
-                Ok(response) => Ok(response.map(|body| Payload::Response { body, until: None })),
-                Err(reply) => reply.into_response().map_err(|error| reset_status(&error)),
-            }
+            let (head, body) = request.into_parts();
+            let body = Buffered { data: body.collect().await?.to_bytes(), trailers: None };
+            Call { request: Request::from_parts(head, body), upstream }
+                .forward()
+                .await
+                .into_response()
         })
     }
 }
 
-async fn connect(socket: &Path) -> io::Result<SendRequest<Payload>> {
-    let stream = Socket::new(UnixStream::connect(socket).await?)?;
-    let (sender, connection) = Builder::new(TokioExecutor::new())
-        .initial_stream_window_size(STREAM_WINDOW)
+async fn connect(socket: &Path) -> io::Result<SendRequest<Bytes>> {
+    let (socket, outbox) = socket::wrap(UnixStream::connect(socket).await?)?;
+    let (sender, connection) = Builder::new()
+        .enable_push(false)
+        .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HEADER_LIST)
         // These guard against hostile peers by closing the connection. Ours is trusted, and
         // months of cancelled calls would add up to them.
         .max_local_error_reset_streams(None)
         .max_pending_accept_reset_streams(usize::MAX)
-        .handshake(TokioIo::new(stream))
+        .handshake(socket)
         .await
         .map_err(io::Error::other)?;
-    tokio::spawn(connection);
+    tokio::spawn(outbox.drive(connection));
     Ok(sender)
 }
 

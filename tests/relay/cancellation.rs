@@ -95,3 +95,17 @@ async fn runtimes_reset_code_reaches_the_client() {
         assert_eq!(error.reason(), Some(reason), "in the middle of a stream");
     }
 }
+
+#[tokio::test]
+async fn clients_reset_code_reaches_the_runtime() {
+    let node = Node::start().await;
+    let mut calls = node.runtime.take_over(UNKNOWN);
+    let (_response, mut request) = node.kubelet.client.open(grpc::request(UNKNOWN)).await;
+    request.send_data(request_with(b""), true).unwrap();
+    let mut call = calls.next().await;
+    call.body().await.unwrap();
+
+    request.send_reset(Reason::ENHANCE_YOUR_CALM);
+
+    assert_eq!(soon(call.reset()).await.unwrap(), Reason::ENHANCE_YOUR_CALM);
+}

@@ -88,3 +88,24 @@ async fn streams_that_nobody_reads_hold_up_no_other_call() {
     resumed.runtime_sends.send_data(Bytes::new(), true).unwrap();
     assert!(soon(grpc::read(&mut resumed.client_reads)).await.unwrap().data == flood);
 }
+
+#[tokio::test]
+async fn stream_that_nobody_reads_stops_its_writer_instead_of_filling_our_memory() {
+    let node = Node::start().await;
+    let mut call = OpenCall::new(&node, UNKNOWN).await;
+    let mut taken = [0, 0];
+    // A call that has been there and back leaves no window update on the way.
+    for _ in 0..100 {
+        for (stream, taken) in
+            [&mut call.client_sends, &mut call.runtime_sends].iter_mut().zip(&mut taken)
+        {
+            stream.reserve_capacity(1 << 20);
+            *taken += stream.capacity();
+            if stream.capacity() > 0 {
+                stream.send_data(vec![7; stream.capacity()].into(), false).unwrap();
+            }
+        }
+        version(&node.kubelet.client).await.unwrap();
+    }
+    assert!(taken.iter().all(|taken| (1 << 20..3 << 20).contains(taken)), "{taken:?}");
+}

@@ -1,6 +1,8 @@
 //! SIGTERM lets calls in flight finish.
 
 use rustix::process::Signal;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 use tonic::Code;
 
 use crate::support::{Node, eventually, grpc, soon};
@@ -41,5 +43,16 @@ async fn event_streams_are_ended_at_once_and_do_not_hold_up_the_stop() {
 
     assert_eq!(busy.status().await.code(), Code::Unavailable);
     assert_eq!(soon(quiet).await.unwrap().headers()["grpc-status"], "14");
+    assert!(!node.daemon.stderr().contains("still in flight"));
+}
+
+#[tokio::test]
+async fn connection_that_says_nothing_does_not_hold_up_the_stop() {
+    let mut node = Node::start().await;
+    let mut silent = UnixStream::connect(node.daemon.socket()).await.unwrap();
+    let _first_of_our_settings = soon(silent.read_u8()).await.unwrap();
+
+    node.daemon.stop().await;
+
     assert!(!node.daemon.stderr().contains("still in flight"));
 }

@@ -1,0 +1,73 @@
+//! A body that is held whole.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::{Bytes, BytesMut};
+use h2::{RecvStream, SendStream};
+use http::HeaderMap;
+use http_body::{Body, Frame};
+
+/// The most we buffer of one intercepted request or its reply: twice the largest CRI message.
+pub const MAX_BUFFERED: usize = 160 << 20;
+
+#[derive(Default)]
+pub struct Buffered {
+    pub data: Bytes,
+    pub trailers: Option<HeaderMap>,
+}
+
+pub enum BufferError {
+    TooLarge,
+    Broken(h2::Error),
+}
+
+impl From<h2::Error> for BufferError {
+    fn from(error: h2::Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Buffered {
+    pub async fn read(mut body: RecvStream) -> Result<Self, BufferError> {
+        let mut data = BytesMut::new();
+        while let Some(chunk) = body.data().await.transpose()? {
+            if data.len() + chunk.len() > MAX_BUFFERED {
+                return Err(BufferError::TooLarge);
+            }
+            body.flow_control().release_capacity(chunk.len())?;
+            data.extend_from_slice(&chunk);
+        }
+        Ok(Self { data: data.freeze(), trailers: body.trailers().await? })
+    }
+
+    /// On a stream that its headers left open. `h2` holds what the peer cannot take yet.
+    pub fn send(self, stream: &mut SendStream<Bytes>) -> Result<(), h2::Error> {
+        if !self.data.is_empty() {
+            stream.send_data(self.data, self.trailers.is_none())?;
+        }
+        self.trailers.map_or(Ok(()), |trailers| stream.send_trailers(trailers))
+    }
+}
+
+impl Body for Buffered {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let frame = if self.data.is_empty() {
+            self.trailers.take().map(Frame::trailers)
+        } else {
+            Some(Frame::data(std::mem::take(&mut self.data)))
+        };
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none()
+    }
+}
