@@ -85,8 +85,8 @@ impl Lens<'_> {
             at: time(latest.at),
             expires: self.rules.expiry(latest).map(time),
             state: state.into(),
-            secrets: proof.secrets.clone(),
-            workload: proof.workload.clone(),
+            secrets: proof.secrets.iter().map(ToString::to_string).collect(),
+            workload: proof.workload.as_deref().map(Into::into),
         }
     }
 }

@@ -103,9 +103,9 @@ impl Guard {
         let secrets = self.cluster.pull_secrets(&spec).await;
         let expired_proof = |claimant: Claimant, repository: &Repository| Proof {
             stale: true,
-            namespace: Some(spec.namespace.clone()),
-            workload: spec.workload.clone(),
-            secrets: Vec::from_iter(claimant.secret),
+            namespace: Some(spec.namespace.as_str().into()),
+            workload: spec.workload.as_deref().map(Into::into),
+            secrets: Vec::from_iter(claimant.secret.map(Into::into)),
             ..Proof::new(claimant.holder, repository.clone(), grant.at)
         };
         let mut proofs = Vec::new();

@@ -202,9 +202,12 @@ impl Guard {
                     signed(from_repository(event, &proof.repository), proof.holder, None)
                 }
                 (Standing::Restricted, Some(proof)) => {
-                    let workload = event.workload.clone().or_else(|| proof.workload.clone());
+                    let workload = event
+                        .workload
+                        .clone()
+                        .or_else(|| proof.workload.as_deref().map(Into::into));
                     let event = from_repository(Event { workload, ..event }, &proof.repository);
-                    signed(event, proof.holder, proof.secrets.first().map(String::as_str))
+                    signed(event, proof.holder, proof.secrets.first().map(AsRef::as_ref))
                 }
                 _ => event,
             }

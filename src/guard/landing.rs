@@ -140,9 +140,9 @@ impl Guard {
 impl Claim {
     pub fn as_proof(&self, at: jiff::Timestamp) -> Proof {
         Proof {
-            namespace: self.subject.namespace().map(str::to_owned),
-            workload: self.subject.workload.clone(),
-            secrets: Vec::from_iter(self.claimant.secret.clone()),
+            namespace: self.subject.namespace().map(Into::into),
+            workload: self.subject.workload.as_deref().map(Into::into),
+            secrets: Vec::from_iter(self.claimant.secret.as_deref().map(Into::into)),
             ..Proof::new(self.claimant.holder, self.repository.clone(), at)
         }
     }

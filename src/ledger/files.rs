@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::PullScope;
+use super::sharing::SharedNames;
 use crate::credentials::HashKey;
 use crate::image::ImageId;
 use crate::policy::{Mode, Record};
@@ -70,13 +71,17 @@ impl StateDir {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(contents),
             entries => entries?,
         };
+        let mut names = SharedNames::default();
         for entry in entries {
             let entry = entry?;
             let name = entry.file_name();
             let id = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
             let Some(id) = id else { continue };
             match contents.parse::<StoredRecord<Record>>(&entry.path()) {
-                Some(stored) if stored.id == id => contents.records.push((id, stored.record)),
+                Some(mut stored) if stored.id == id => {
+                    names.compact(&mut stored.record);
+                    contents.records.push((id, stored.record));
+                }
                 _ => contents.unreadable.push(id),
             }
         }

@@ -6,6 +6,7 @@
 mod arrivals;
 mod clock;
 mod files;
+mod sharing;
 mod startup;
 mod writer;
 

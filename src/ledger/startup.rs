@@ -125,8 +125,7 @@ impl Ledger {
             );
         }
         arrivals.note_unreadable(contents.unreadable);
-        for (id, mut record) in contents.records {
-            record.proofs.shrink_to_fit();
+        for (id, record) in contents.records {
             self.index.records.insert(id, record);
         }
     }

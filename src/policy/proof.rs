@@ -31,12 +31,12 @@ pub struct Proof {
     pub last_used: Option<Timestamp>,
     /// The namespace whose quota it counts against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
+    pub namespace: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workload: Option<String>,
+    pub workload: Option<Arc<str>>,
     /// The Secrets, as `namespace/name`, that were seen to hold these credentials.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub secrets: Vec<String>,
+    pub secrets: Vec<Arc<str>>,
 }
 
 impl Proof {

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ pub struct Record {
     pub suppliers: BTreeSet<Repository>,
     /// How many of the suppliers each namespace has added.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub suppliers_added: BTreeMap<String, usize>,
+    pub suppliers_added: BTreeMap<Arc<str>, usize>,
     pub proofs: Vec<Proof>,
     pub grants: BTreeMap<PodUid, Grant>,
 }
@@ -155,7 +156,7 @@ impl Record {
     }
 }
 
-fn note_secret(proof: &mut Proof, secret: String) {
+fn note_secret(proof: &mut Proof, secret: Arc<str>) {
     if proof.secrets.len() < MAX_SECRETS_PER_PROOF && !proof.secrets.contains(&secret) {
         proof.secrets.push(secret);
     }

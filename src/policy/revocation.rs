@@ -87,7 +87,7 @@ impl Selector {
             // Credentials of unknown origin may have come from that Secret.
             Self::Secret(secret) => {
                 matches!(proof.holder, Holder::Pod(_))
-                    && (proof.secrets.is_empty() || proof.secrets.contains(secret))
+                    && (proof.secrets.is_empty() || proof.secrets.iter().any(|it| **it == **secret))
             }
         }
     }
