@@ -99,8 +99,8 @@ async fn report(trouble: &str, node: &Node) {
 /// One call at a time, the methods and the pods in turn.
 async fn round(node: &Node, client: &Client) -> Latencies {
     let mut times = METHODS.map(|_| Vec::new());
-    for calls in node.calls.iter().cycle().take(CALLS_PER_ROUND) {
-        for (call, times) in calls.iter().zip(&mut times) {
+    for pod in node.pods.iter().cycle().take(CALLS_PER_ROUND) {
+        for (call, times) in pod.calls().iter().zip(&mut times) {
             times.push(call.send(client).await);
         }
     }

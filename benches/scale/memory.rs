@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use crate::node::{Call, Node, PODS};
+use crate::node::{Call, Granted, Node, PODS};
 use crate::support::cri;
 use crate::table_head;
 
@@ -21,7 +21,7 @@ pub async fn under_use(node: &Node) {
 
     for step in 1..=STEPS {
         let caller = async |first: usize| {
-            let calls = node.calls.iter().flatten().cycle().skip(first);
+            let calls = node.pods.iter().cycle().skip(first).flat_map(Granted::calls);
             for call in calls.take(CALLS / STEPS / IN_FLIGHT) {
                 call.send(client).await;
             }

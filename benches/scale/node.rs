@@ -1,6 +1,7 @@
 //! A node with 110 granted pods and many private images, each with ten proofs.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
@@ -22,8 +23,29 @@ pub struct Node {
     pub credentials: Credentials,
     images: Vec<cri::Image>,
     guesser: Pod,
-    /// For each pod: Version, ImageStatus and CreateContainer.
-    pub calls: Vec<[Call; 3]>,
+    pub pods: Vec<Granted>,
+}
+
+/// What the kubelet asks for a pod that may run its image.
+pub struct Granted {
+    status: cri::ImageRequest,
+    create: cri::CreateContainerRequest,
+}
+
+impl Granted {
+    /// Version, ImageStatus and CreateContainer. The container is a new one each time, so that its
+    /// audit line is written and not folded into a count.
+    pub fn calls(&self) -> [Call; 3] {
+        static CONTAINERS: AtomicUsize = AtomicUsize::new(0);
+        let mut create = self.create.clone();
+        let metadata = create.config.as_mut().unwrap().metadata.as_mut().unwrap();
+        metadata.name = format!("main-{}", CONTAINERS.fetch_add(1, Ordering::Relaxed));
+        [
+            Call::new("Version", &cri::Empty {}),
+            Call::new("ImageStatus", &self.status),
+            Call::new("CreateContainer", &create),
+        ]
+    }
 }
 
 /// A request that is ready to send.
@@ -54,11 +76,11 @@ impl Node {
         daemon.sync_disk();
         stand_in.hold(images.clone());
         daemon.start();
-        let (guesser, calls) = (Pod::new("guesser", "").namespace("greedy"), Vec::new());
-        let mut node = Self { daemon, stand_in, kubelet, credentials, images, guesser, calls };
+        let (guesser, pods) = (Pod::new("guesser", "").namespace("greedy"), Vec::new());
+        let mut node = Self { daemon, stand_in, kubelet, credentials, images, guesser, pods };
         for n in 0..PODS {
-            let (_, calls) = node.start_pod(n).await;
-            node.calls.push(calls);
+            let (_, granted) = node.start_pod(n).await;
+            node.pods.push(granted);
         }
         node
     }
@@ -69,12 +91,12 @@ impl Node {
         self.daemon.stop().await;
         let began = Instant::now();
         self.daemon.start();
-        self.calls[0][2].send(&self.kubelet.client).await;
+        self.pods[0].calls()[2].send(&self.kubelet.client).await;
         began.elapsed()
     }
 
     pub async fn use_every_pod(&self) {
-        for call in self.calls.iter().flatten() {
+        for call in self.pods.iter().flat_map(Granted::calls) {
             call.send(&self.kubelet.client).await;
         }
     }
@@ -87,16 +109,15 @@ impl Node {
     }
 
     /// Each of the first 110 has an image of its own, and later ones share those.
-    pub async fn start_pod(&self, n: usize) -> (Pod, [Call; 3]) {
+    pub async fn start_pod(&self, n: usize) -> (Pod, Granted) {
         let (kubelet, image) = (&self.kubelet, &self.images[n % PODS]);
         let pod = Pod::new(&format!("app-{n}"), &image.repo_tags[0]).credentials(&self.credentials);
         kubelet.run_sandbox(&pod).await.unwrap();
         let id = kubelet.ensure_image(&pod).await.unwrap();
         let status = cri::ImageRequest { image: kubelet.pull_request(&pod, None).image };
         let create = kubelet.create_request(&pod, &id, &[], Some(image));
-        let create = Call::new("CreateContainer", &create);
-        create.send(&kubelet.client).await;
-        (pod, [Call::new("Version", &cri::Empty {}), Call::new("ImageStatus", &status), create])
+        Call::new("CreateContainer", &create).send(&kubelet.client).await;
+        (pod, Granted { status, create })
     }
 }
 
