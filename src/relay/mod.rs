@@ -57,7 +57,7 @@ pub struct Peer {
     pub uid: u32,
 }
 
-/// What one stream may have in flight towards us, and so what a stalled one can make us hold.
+/// What one stream may have in flight towards us, and so most of what a stalled one makes us hold.
 const STREAM_WINDOW: u32 = 1 << 20;
 
 /// The most HTTP/2 allows, so that stalled streams do not use up the window of the others.

@@ -54,7 +54,8 @@ pub async fn relay(
         }
     };
     match (end, to_client) {
-        (End::Complete, _) => {}
+        // Dropping a stream cancels it, and unlike a reset discards a request that has not left yet.
+        (End::Complete | End::ClientReset(Reason::CANCEL), _) => {}
         (End::ClientReset(reason), _) => to_runtime.send_reset(reason),
         (End::RuntimeReset(reason), _) => respond.send_reset(reason),
         (End::Failed(status), None) => Reply::error(status).send(respond),

@@ -70,9 +70,12 @@ impl Upstream {
 
     async fn sender(&self) -> Result<SendRequest<Bytes>, Status> {
         let mut link = self.0.link.lock().await;
-        if let Link::Up(sender) = &*link
-            && let Ok(sender) = sender.clone().ready().await
+        // Taken out first: should `h2` ever panic on this connection, the next call makes a new one.
+        if matches!(*link, Link::Up(_))
+            && let Link::Up(sender) = std::mem::replace(&mut *link, Link::Untried)
+            && let Ok(sender) = sender.ready().await
         {
+            *link = Link::Up(sender.clone());
             return Ok(sender);
         }
         // Boxed, to keep the dial's state out of every call's future.

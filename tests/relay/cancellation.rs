@@ -4,9 +4,10 @@ use std::future::poll_fn;
 
 use bytes::Bytes;
 use h2::Reason;
+use rustix::process::Signal;
 
-use crate::support::{Node, grpc, soon};
-use crate::{DECIDED, OpenCall, UNKNOWN, request_with};
+use crate::support::{Node, grpc, pause, soon};
+use crate::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 
 #[tokio::test]
 async fn cancelling_a_waiting_call_cancels_it_at_the_runtime() {
@@ -108,4 +109,21 @@ async fn clients_reset_code_reaches_the_runtime() {
     request.send_reset(Reason::ENHANCE_YOUR_CALM);
 
     assert_eq!(soon(call.reset()).await.unwrap(), Reason::ENHANCE_YOUR_CALM);
+}
+
+#[tokio::test]
+async fn request_cancelled_before_it_left_never_arrives_whole() {
+    let node = Node::start().await;
+    let mut calls = node.runtime.take_over(UNKNOWN);
+    version(&node.kubelet.client).await.unwrap();
+    node.daemon.signal(Signal::STOP);
+    let (_response, mut request) = node.kubelet.client.open(grpc::request(UNKNOWN)).await;
+    request.send_data(request_with(b""), true).unwrap();
+    pause().await;
+    request.send_reset(Reason::CANCEL);
+    pause().await;
+
+    node.daemon.signal(Signal::CONT);
+
+    assert_eq!(calls.next().await.body().await.unwrap_err().reason(), Some(Reason::CANCEL));
 }
