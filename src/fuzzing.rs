@@ -98,7 +98,7 @@ pub fn ledger(input: &[u8], scratch: &Path) {
     let ledger = Ledger::open(dir, scratch.join("marker"), Box::new(move || now)).unwrap();
     fs::remove_file(scratch.join("marker")).ok();
     let image = Image { id, runtime_id: String::new(), names: Vec::new(), pinned: false };
-    ledger.apply_listing(ledger.begin_listing(), &[image]);
+    ledger.apply_listing(ledger.begin_listing(), [image]);
     let rules = Config { recheck_restarts: true, ..Config::default() }.rules();
     ledger.read(id, |record| {
         for proof in &record.proofs {

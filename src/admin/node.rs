@@ -120,7 +120,8 @@ impl Node {
 
     pub(super) async fn list_images(&self) -> api::ImagesReply {
         briefly(self.guard.survey()).await;
-        let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
+        let listed =
+            Vec::from_iter(briefly(self.guard.runtime.images()).await.into_iter().flatten());
         let names: HashMap<_, _> =
             listed.into_iter().map(|image| (image.id, image.names)).collect();
         self.with_lens(|lens| {

@@ -50,16 +50,21 @@ impl Guard {
                 Err(refusal) => return Reply::error(refusal),
             }
         }
-        for (subject, id, reason) in permits {
-            self.report(match id {
-                Some(id) => {
-                    self.note_use(&subject, id, reason);
-                    self.allowed(EventKind::Create, &subject, id, reason)
-                }
-                None => subject.event(EventKind::Create, Outcome::Allowed, reason, None),
-            });
-        }
+        let events = permits.into_iter().map(|(subject, id, reason)| match id {
+            Some(id) => {
+                self.note_use(&subject, id, reason);
+                self.allowed(EventKind::Create, &subject, id, reason)
+            }
+            None => subject.event(EventKind::Create, Outcome::Allowed, reason, None),
+        });
+        tokio::spawn(self.clone().report_once_forwarded(events.collect()));
         call.forward().await
+    }
+
+    /// The lines are made while the runtime works, and also for a call that is then cancelled.
+    async fn report_once_forwarded(self: Arc<Self>, events: Vec<Event>) {
+        tokio::task::yield_now().await;
+        events.into_iter().for_each(|event| self.report(event));
     }
 
     /// The verdict from the ledger alone, once the image has a record.

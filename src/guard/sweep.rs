@@ -83,7 +83,7 @@ impl Guard {
         let start = self.ledger.begin_listing();
         let result = Box::pin(self.runtime.images())
             .await
-            .map(|images| self.ledger.apply_listing(start, &images));
+            .map(|images| self.ledger.apply_listing(start, images));
         *last = Some((number, result.clone()));
         result
     }

@@ -134,20 +134,21 @@ impl Ledger {
     }
 
     /// Gives every listed image a record, and drops the records of images that are gone.
-    pub fn apply_listing(&self, start: ListingStart, images: &[Image]) {
+    pub fn apply_listing(&self, start: ListingStart, images: impl IntoIterator<Item = Image>) {
         let is_bypassed = self.dir.is_bypassed();
         let mut arrivals = self.arrivals.lock();
         if is_bypassed {
             arrivals.doubt(PullScope::Anything);
         }
+        let mut listed = HashSet::new();
         for image in images {
+            listed.insert(image.id);
             if self.contains(image.id) {
-                self.note_pinned(image);
+                self.note_pinned(&image);
             } else {
-                self.create(image, arrivals.origin_of(image));
+                self.create(&image, arrivals.origin_of(&image));
             }
         }
-        let listed: HashSet<ImageId> = images.iter().map(|image| image.id).collect();
         self.index.records.retain(|id, _| {
             let keep = listed.contains(id) || arrivals.landed_since_listing(*id);
             if !keep {

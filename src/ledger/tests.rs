@@ -67,7 +67,7 @@ async fn pull(ledger: &Ledger, image: &Image) {
 
 /// Lists these images, and tells which are on record as preloaded.
 fn preloaded<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
-    ledger.apply_listing(ledger.begin_listing(), &images);
+    ledger.apply_listing(ledger.begin_listing(), images);
     images.map(|image| ledger.read(image.id, |record| record.preloaded.is_some()))
 }
 
@@ -163,7 +163,7 @@ async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let ledger = node.open();
     let start = ledger.begin_listing();
     pull(&ledger, &image(2)).await;
-    ledger.apply_listing(start, &[]);
+    ledger.apply_listing(start, []);
     assert!(ledger.sync().await);
     assert_eq!([1, 2].map(|n| node.record_path(&image(n)).exists()), [false, true]);
 }

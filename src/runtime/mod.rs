@@ -103,10 +103,10 @@ impl Runtime {
         Ok(self.query::<_, cri::StatusResponse>("RuntimeService/Status", request).await?.info)
     }
 
-    pub async fn images(&self) -> Result<Vec<Image>, Status> {
+    pub async fn images(&self) -> Result<impl Iterator<Item = Image> + use<>, Status> {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
-        Ok(reply.images.into_iter().filter_map(image_from).collect())
+        Ok(reply.images.into_iter().filter_map(image_from))
     }
 
     /// What a name, a digest or an ID means on this node now.

@@ -16,8 +16,8 @@ pub struct Queue {
     pub mode: Mode,
     pub is_closed: bool,
     pub is_finished: bool,
-    lines: Vec<String>,
-    bytes: usize,
+    /// One block, which the system gets back after a flood. Many small ones would stay with us.
+    lines: String,
     folder: Folder,
 }
 
@@ -30,8 +30,7 @@ impl Queue {
             mode: Mode::default(),
             is_closed: false,
             is_finished: false,
-            lines: Vec::new(),
-            bytes: 0,
+            lines: String::new(),
             folder: Folder::new(),
         }
     }
@@ -61,20 +60,17 @@ impl Queue {
         !self.folder.is_empty()
     }
 
-    pub fn take_lines(&mut self) -> Vec<String> {
-        self.bytes = 0;
+    pub fn take_lines(&mut self) -> String {
         std::mem::take(&mut self.lines)
     }
 
     fn push(&mut self, entries: Vec<Entry>) {
         for entry in entries {
-            if self.bytes >= MAX_BYTES || self.is_finished {
+            if self.lines.len() >= MAX_BYTES || self.is_finished {
                 self.dropped += 1;
                 continue;
             }
-            let line = entry.line(&self.origin);
-            self.bytes += line.len();
-            self.lines.push(line);
+            self.lines += &entry.line(&self.origin);
         }
     }
 }

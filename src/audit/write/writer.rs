@@ -28,16 +28,19 @@ impl Writer {
 
     pub fn run(mut self) {
         loop {
-            let (new_settings, lines, is_last) = self.wait_for_work();
+            let (new_settings, mut lines, is_last) = self.wait_for_work();
             if let Some(settings) = new_settings {
                 self.reopen(&settings);
             }
-            for line in lines {
+            for line in lines.split_inclusive('\n') {
                 let may_write = self.failure.is_none() || self.note_gap();
-                if !(may_write && self.append(&line)) {
+                if !(may_write && self.append(line)) {
                     self.shared.queue.lock().dropped += 1;
                 }
             }
+            // Freeing a large block whole would teach glibc to keep the next ones.
+            lines.clear();
+            lines.shrink_to(1);
             self.note_gap();
             if is_last {
                 return self.finish();
@@ -45,7 +48,7 @@ impl Writer {
         }
     }
 
-    fn wait_for_work(&mut self) -> (Option<AuditSettings>, Vec<String>, bool) {
+    fn wait_for_work(&mut self) -> (Option<AuditSettings>, String, bool) {
         let mut queue = self.shared.queue.lock();
         if !queue.has_work() {
             if queue.is_folding() || queue.dropped > self.noted_drops {
