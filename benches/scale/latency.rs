@@ -1,5 +1,6 @@
 //! How long single calls take, decided or not, and beside others that are stuck.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use crate::support::{Client, Content, Pod, grpc};
 use crate::table_head;
 
 const METHODS: [&str; 3] = ["Version", "ImageStatus", "CreateContainer"];
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 const CALLS_PER_ROUND: usize = 10 * PODS;
 const STALLS: usize = 10;
 const KUBELET_PULL_INTERVAL: Duration = Duration::from_millis(200);
@@ -98,9 +99,12 @@ async fn report(trouble: &str, node: &Node) {
 
 /// One call at a time, the methods and the pods in turn.
 async fn round(node: &Node, client: &Client) -> Latencies {
+    // A new container, so that its audit lines are written and not folded into a count.
+    static ROUNDS_BEGUN: AtomicUsize = AtomicUsize::new(0);
+    let container = format!("round-{}", ROUNDS_BEGUN.fetch_add(1, Ordering::Relaxed));
     let mut times = METHODS.map(|_| Vec::new());
     for pod in node.pods.iter().cycle().take(CALLS_PER_ROUND) {
-        for (call, times) in pod.calls().iter().zip(&mut times) {
+        for (call, times) in pod.calls(&container).iter().zip(&mut times) {
             times.push(call.send(client).await);
         }
     }

@@ -55,9 +55,9 @@ async fn measure(binary: &Path) {
         println!("| {node} | {median} ({fastest}–{slowest}) | {} |", node.daemon.memory());
     }
 
+    memory::under_use(&usual).await;
     latency::of_decided_calls([&usual, &large]).await;
     drop(large);
-    memory::under_use(&usual).await;
     latency::beside_stalls(&usual).await;
 }
 

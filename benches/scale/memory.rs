@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use crate::node::{Call, Granted, Node, PODS};
+use crate::node::{Call, Node, PODS};
 use crate::support::cri;
 use crate::table_head;
 
@@ -17,12 +17,12 @@ pub async fn under_use(node: &Node) {
     let client = &node.kubelet.client;
     let report = |after: &str| println!("| {after} | {} |", node.daemon.memory());
     table_head(&["after", "resident, MB"]);
-    report("the calls above");
+    report("the start");
 
+    let calls = Vec::from_iter(node.pods.iter().flat_map(|pod| pod.calls("main")));
     for step in 1..=STEPS {
         let caller = async |first: usize| {
-            let calls = node.pods.iter().cycle().skip(first).flat_map(Granted::calls);
-            for call in calls.take(CALLS / STEPS / IN_FLIGHT) {
+            for call in calls.iter().cycle().skip(first).take(CALLS / STEPS / IN_FLIGHT) {
                 call.send(client).await;
             }
         };

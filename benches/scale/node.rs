@@ -1,7 +1,6 @@
 //! A node with 110 granted pods and many private images, each with ten proofs.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
@@ -33,13 +32,11 @@ pub struct Granted {
 }
 
 impl Granted {
-    /// Version, ImageStatus and CreateContainer. The container is a new one each time, so that its
-    /// audit line is written and not folded into a count.
-    pub fn calls(&self) -> [Call; 3] {
-        static CONTAINERS: AtomicUsize = AtomicUsize::new(0);
+    /// Version, ImageStatus and CreateContainer.
+    pub fn calls(&self, container: &str) -> [Call; 3] {
         let mut create = self.create.clone();
         let metadata = create.config.as_mut().unwrap().metadata.as_mut().unwrap();
-        metadata.name = format!("main-{}", CONTAINERS.fetch_add(1, Ordering::Relaxed));
+        metadata.name = container.into();
         [
             Call::new("Version", &cri::Empty {}),
             Call::new("ImageStatus", &self.status),
@@ -91,12 +88,12 @@ impl Node {
         self.daemon.stop().await;
         let began = Instant::now();
         self.daemon.start();
-        self.pods[0].calls()[2].send(&self.kubelet.client).await;
+        self.pods[0].calls("main")[2].send(&self.kubelet.client).await;
         began.elapsed()
     }
 
     pub async fn use_every_pod(&self) {
-        for call in self.pods.iter().flat_map(Granted::calls) {
+        for call in self.pods.iter().flat_map(|pod| pod.calls("main")) {
             call.send(&self.kubelet.client).await;
         }
     }
