@@ -7,7 +7,7 @@ measure_relay() {
   cluster run env ${ROUNDS:+"ROUNDS=$ROUNDS"} ${CALLS:+"CALLS=$CALLS"} PULLPROOF_CACHE="$(cache_folder)" \
     "$BENCHES/compare" "$PULLPROOF" /run/containerd/containerd.sock "$RESULTS/relay.tsv"
   stop_node
-  draw_chart "$RESULTS/relay.tsv" "containerd with 100 pods" >"$RESULTS/relay.svg"
+  draw_chart "$RESULTS/relay.tsv" "containerd with 100 pods${VM_OUTPUT:+, in emulated time}" >"$RESULTS/relay.svg"
 }
 
 measure_stand-in() {

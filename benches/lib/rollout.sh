@@ -2,17 +2,15 @@
 # Sixty pods at once on a cached private image. Every sample gets a new cluster.
 
 measure_rollout() {
-  local samples=$RESULTS/rollout.tsv round setup pair=("no proxy" pullproof)
+  local samples=$RESULTS/rollout.tsv round turn setup
+  local setups=("no proxy" pullproof "Kubernetes' own check" "imagePullPolicy: Always")
   : >"$samples"
-  for ((round = 0; round < ${ROUNDS:-5}; round++)); do
-    roll_out "${pair[round % 2]}"
-    roll_out "${pair[1 - round % 2]}"
+  for ((round = 0; round < ${ROUNDS:-3}; round++)); do
+    for turn in "${!setups[@]}"; do roll_out "${setups[(turn + round) % ${#setups[@]}]}"; done
   done
-  roll_out "Kubernetes' own check"
-  roll_out "imagePullPolicy: Always"
 
   table_head "60 pods" seconds "× no proxy" "warning events"
-  for setup in "${pair[@]}" "Kubernetes' own check" "imagePullPolicy: Always"; do
+  for setup in "${setups[@]}"; do
     table_row "$setup" "$(median_and_range "$samples" 2 "$setup")" \
       "$(calculate %.2f "$(median "$samples" 2 "$setup") / $(median "$samples" 2 "no proxy")")" \
       "$(values "$samples" 3 "$setup" | percentile 100)"

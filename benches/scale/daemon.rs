@@ -22,7 +22,15 @@ impl Daemon {
         let folder = TempDir::new().unwrap();
         let mut command = Command::new(binary);
         command.env_clear().kill_on_drop(true).stdin(Stdio::null());
-        command.args(["serve", "--kubeconfig", "none", "--kubelet-version", "1.34"]);
+        command.args([
+            "serve",
+            "--config",
+            "/dev/null",
+            "--kubeconfig",
+            "none",
+            "--kubelet-version",
+            "1.34",
+        ]);
         command.args(["--log-level", "error", "--runtime-endpoint"]).arg(runtime);
         for (flag, name) in
             [("--listen", "cri.sock"), ("--state-dir", "state"), ("--audit-log", "audit")]
@@ -54,12 +62,18 @@ impl Daemon {
         assert!(self.child.take().unwrap().wait().await.unwrap().success());
     }
 
-    /// Makes the ledger's next write hang for good: its staging file becomes a pipe with no reader.
-    pub fn jam_ledger(&self) {
+    /// Makes every write hang: the ledger's staging file and the audit log become pipes that nobody
+    /// reads, for as long as the result is kept.
+    pub fn jam_disk(&self) -> File {
         use rustix::fs::{CWD, Mode, mkfifoat};
         while mkfifoat(CWD, self.records().join(".staging"), Mode::RWXU).is_err() {
             std::thread::sleep(Duration::from_millis(10));
         }
+        let pipe = self.folder.path().join("pipe");
+        mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+        let never_read = File::options().read(true).write(true).open(&pipe).unwrap();
+        fs::rename(pipe, self.folder.path().join("audit")).unwrap();
+        never_read
     }
 
     /// Waits for the disk, so that writing a made-up ledger does not slow the start that follows.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::node::{Node, PODS};
-use crate::support::{Client, Content, Pod, grpc};
+use crate::stand_in::HANGING_REGISTRY;
+use crate::support::{Client, Pod, grpc};
 use crate::table_head;
 
 const METHODS: [&str; 3] = ["Version", "ImageStatus", "CreateContainer"];
@@ -15,8 +16,8 @@ const CALLS_PER_ROUND: usize = 10 * PODS;
 const STALLS: usize = 10;
 const KUBELET_PULL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// p50 and p99 of each method, in microseconds.
-type Latencies = [[i64; 2]; 3];
+/// p50, p99 and the slowest of each method, in microseconds.
+type Latencies = [[i64; 3]; 3];
 
 /// Added latency: a percentile through pullproof, less the same one on the runtime's own socket.
 pub async fn of_decided_calls(nodes: [&Node; 2]) {
@@ -25,7 +26,7 @@ pub async fn of_decided_calls(nodes: [&Node; 2]) {
         for (node, added) in nodes.iter().zip(&mut added) {
             let direct = round(node, &Client::new(&node.stand_in.runtime.socket())).await;
             let through = round(node, &node.kubelet.client).await;
-            added.push([0, 1, 2].map(|m| [0, 1].map(|p| through[m][p] - direct[m][p])));
+            added.push([0, 1, 2].map(|m| [0, 1, 2].map(|p| through[m][p] - direct[m][p])));
         }
     }
     table_head(&["node", "call", "added at p50, µs", "added at p99, µs", "p99, × Version"]);
@@ -38,10 +39,23 @@ pub async fn of_decided_calls(nodes: [&Node; 2]) {
     }
 }
 
+/// Each lists the node's images first, and waits for its proof to be on disk.
+pub async fn of_forwarded_pulls(nodes: [&Node; 2]) {
+    table_head(&["node", "a forwarded pull, µs"]);
+    for node in nodes {
+        let mut times = Vec::new();
+        for n in 0..PODS {
+            times.push(node.pull(n).await);
+        }
+        let [least, median, most] = [0, 50, 100].map(|share| percentile(&mut times, share));
+        println!("| {node} | {median} ({least}–{most}) |");
+    }
+}
+
 /// Each stall stays for the rows after it.
 pub async fn beside_stalls(node: &Node) {
     let (runtime, kubelet) = (&node.stand_in.runtime, &node.kubelet);
-    table_head(&[&["p99, µs, beside"][..], &METHODS].concat());
+    table_head(&[&["p99, µs, beside"][..], &METHODS, &["the slowest of all"]].concat());
     report("nothing", node).await;
 
     let guessing = async {
@@ -54,15 +68,13 @@ pub async fn beside_stalls(node: &Node) {
         () = guessing => {}
     }
 
-    let registry = runtime.registry("slow.test");
-    registry.hang();
     for n in 0..STALLS {
-        let image = registry.push(&format!("app-{n}:v1"), &Content::new("slow"));
-        let pod = Pod::new("puller", &image.name).credentials(&node.credentials);
+        let pod = Pod::new("puller", &format!("{HANGING_REGISTRY}/app-{n}:v1"))
+            .credentials(&node.credentials);
         let kubelet = kubelet.clone();
         tokio::spawn(async move { kubelet.pull(&pod).await });
     }
-    crate::support::eventually(|| registry.requests() == STALLS).await;
+    crate::support::eventually(|| node.stand_in.hanging_calls() == STALLS).await;
     report("ten pulls that hang", node).await;
 
     const FLOOD: &str = "/runtime.v1.RuntimeService/Flood";
@@ -76,11 +88,12 @@ pub async fn beside_stalls(node: &Node) {
     }
     report("and ten streams that nobody reads", node).await;
 
-    node.daemon.jam_ledger();
+    let _jam = node.daemon.jam_disk();
     for n in 0..STALLS {
         node.start_pod(n).await;
     }
-    report("and a ledger write that hangs", node).await;
+    report("and a ledger and an audit log that hang", node).await;
+    println!("\nA forwarded pull then takes {:.1?}.", node.pull(0).await);
 }
 
 /// In microseconds, by nearest rank.
@@ -94,7 +107,11 @@ async fn report(trouble: &str, node: &Node) {
     for _ in 0..ROUNDS {
         rounds.push(round(node, &node.kubelet.client).await);
     }
-    println!("| {trouble} | {} |", [0, 1, 2].map(|m| spread(&rounds, m, 1)).join(" | "));
+    let slowest = rounds.iter().flatten().map(|[_, _, slowest]| slowest).max().unwrap();
+    println!(
+        "| {trouble} | {} | {slowest} |",
+        [0, 1, 2].map(|m| spread(&rounds, m, 1)).join(" | ")
+    );
 }
 
 /// One call at a time, the methods and the pods in turn.
@@ -108,7 +125,7 @@ async fn round(node: &Node, client: &Client) -> Latencies {
             times.push(call.send(client).await);
         }
     }
-    times.map(|mut times| [50, 99].map(|share| percentile(&mut times, share)))
+    times.map(|mut times| [50, 99, 100].map(|share| percentile(&mut times, share)))
 }
 
 fn spread(rounds: &[Latencies], method: usize, percentile: usize) -> String {

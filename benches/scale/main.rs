@@ -56,7 +56,10 @@ async fn measure(binary: &Path) {
     }
 
     memory::under_use(&usual).await;
+    usual.restart().await;
+    usual.use_every_pod().await;
     latency::of_decided_calls([&usual, &large]).await;
+    latency::of_forwarded_pulls([&usual, &large]).await;
     drop(large);
     latency::beside_stalls(&usual).await;
 }

@@ -9,7 +9,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::daemon::Daemon;
-use crate::stand_in::StandIn;
+use crate::stand_in::{OWNER, StandIn};
 use crate::support::{Client, Content, Credentials, Kubelet, Pod, cri, grpc};
 
 pub const PODS: usize = 110;
@@ -59,7 +59,7 @@ impl Node {
 
         // One real pull makes the record that all others are copied from.
         let registry = stand_in.runtime.registry("registry.test");
-        let credentials = registry.user("alice", "secret");
+        let credentials = registry.user(OWNER, "secret");
         let first = registry.push("team/first:v1", &Content::new("first"));
         let owner = Pod::new("owner", &first.name).credentials(&credentials);
         daemon.start();
@@ -98,6 +98,14 @@ impl Node {
         }
     }
 
+    /// How long the pull of an `Always` pod takes, which the runtime answers at once.
+    pub async fn pull(&self, n: usize) -> Duration {
+        let pod = Pod::new("always", &self.images[n].repo_tags[0]).credentials(&self.credentials);
+        let began = Instant::now();
+        self.kubelet.pull(&pod).await.unwrap();
+        began.elapsed()
+    }
+
     /// One tenant's pod asks for a cached image, with a password that it has not tried before.
     pub async fn guess(&self, n: usize) {
         let pod = self.guesser.with_image(&self.images[n % self.images.len()].repo_tags[0]);
@@ -112,7 +120,8 @@ impl Node {
         kubelet.run_sandbox(&pod).await.unwrap();
         let id = kubelet.ensure_image(&pod).await.unwrap();
         let status = cri::ImageRequest { image: kubelet.pull_request(&pod, None).image };
-        let create = kubelet.create_request(&pod, &id, &[], Some(image));
+        let mut create = kubelet.create_request(&pod, &id, &[], Some(image));
+        pad(create.config.as_mut().unwrap());
         Call::new("CreateContainer", &create).send(&kubelet.client).await;
         (pod, Granted { status, create })
     }
@@ -136,6 +145,14 @@ impl Call {
         assert!(!reply.is_empty(), "{} was answered with \"absent\"", self.path);
         began.elapsed()
     }
+}
+
+/// To about the size that a kubelet sends.
+fn pad(config: &mut cri::ContainerConfig) {
+    let variable = |n| cri::KeyValue { key: format!("SERVICE_{n}_PORT"), value: vec![b'x'; 24] };
+    let mount = |n| cri::Mount { container_path: format!("/var/run/{n:0100}"), image: None };
+    config.envs.extend((0..30).map(variable));
+    config.mounts.extend((0..5).map(mount));
 }
 
 /// Writes the image's record, in which the first proof is the model's own.

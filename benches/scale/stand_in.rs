@@ -2,15 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use prost::Message;
+use tonic::Status;
 
 use crate::support::cri::{self, Image};
 use crate::support::{Content, Flavour, Runtime, grpc};
 
+/// The one account that may pull.
+pub const OWNER: &str = "alice";
+pub const HANGING_REGISTRY: &str = "slow.test";
+
 pub struct StandIn {
     pub runtime: Runtime,
+    hanging: Arc<AtomicUsize>,
     threads: Option<tokio::runtime::Runtime>,
 }
 
@@ -22,7 +29,7 @@ impl StandIn {
             let _on_that_thread = threads.enter();
             Runtime::new(Flavour::Containerd)
         };
-        Self { runtime, threads: Some(threads) }
+        Self { runtime, hanging: Arc::default(), threads: Some(threads) }
     }
 
     /// From now on the runtime holds just these, and makes no containers.
@@ -30,10 +37,27 @@ impl StandIn {
         let status = |image: &Image| cri::ImageStatusResponse { image: Some(image.clone()) };
         let by_name: HashMap<String, Bytes> = images
             .iter()
-            .map(|image| (image.repo_tags[0].clone(), status(image).encode_to_vec().into()))
+            .flat_map(|image| {
+                let reply = Bytes::from(status(image).encode_to_vec());
+                [&image.id, &image.repo_tags[0]].map(|name| (name.clone(), reply.clone()))
+            })
             .collect();
         self.answer("ImageStatus", move |request| {
-            by_name[&cri::ImageRequest::decode(request).unwrap().image.unwrap().image].clone()
+            let name = cri::ImageRequest::decode(request).unwrap().image.unwrap().image;
+            Some(Ok(by_name[&name].clone()))
+        });
+        let ids: HashMap<_, _> =
+            images.iter().map(|image| (image.repo_tags[0].clone(), image.id.clone())).collect();
+        self.answer("PullImage", move |request| {
+            let request = cri::PullImageRequest::decode(request).unwrap();
+            let name = request.image.unwrap().image;
+            if name.starts_with(HANGING_REGISTRY) {
+                return None;
+            }
+            Some(match request.auth.unwrap().username.as_str() {
+                OWNER => Ok(cri::Id { id: ids[&name].clone() }.encode_to_vec().into()),
+                _ => Err(Status::unknown("unexpected status: 401 Unauthorized")),
+            })
         });
         self.always("ListImages", &cri::ListImagesResponse { images });
         self.always("CreateContainer", &cri::Id { id: Content::new("container").id() });
@@ -43,16 +67,29 @@ impl StandIn {
 
     pub fn always(&self, method: &str, reply: &impl Message) {
         let reply = Bytes::from(reply.encode_to_vec());
-        self.answer(method, move |_| reply.clone());
+        self.answer(method, move |_| Some(Ok(reply.clone())));
     }
 
-    fn answer(&self, method: &str, reply: impl Fn(Bytes) -> Bytes + Send + Sync + 'static) {
-        let reply = Arc::new(reply);
+    pub fn hanging_calls(&self) -> usize {
+        self.hanging.load(Ordering::Relaxed)
+    }
+
+    /// With `None`, the call hangs.
+    fn answer(
+        &self,
+        method: &str,
+        reply: impl Fn(Bytes) -> Option<Result<Bytes, Status>> + Send + Sync + 'static,
+    ) {
+        let (reply, hanging) = (Arc::new(reply), self.hanging.clone());
         self.runtime.handle(&cri::path("v1", method), move |mut exchange| {
-            let reply = reply.clone();
+            let (reply, hanging) = (reply.clone(), hanging.clone());
             async move {
                 let Ok(body) = exchange.body().await else { return };
-                _ = exchange.reply(Ok(&reply(grpc::unframe(&body.data).unwrap())));
+                let Some(reply) = reply(grpc::unframe(&body.data).unwrap()) else {
+                    hanging.fetch_add(1, Ordering::Relaxed);
+                    return std::future::pending().await;
+                };
+                _ = exchange.reply(reply.as_deref().map_err(Status::clone));
             }
         });
     }
