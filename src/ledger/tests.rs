@@ -67,7 +67,7 @@ async fn pull(ledger: &Ledger, image: &Image) {
 
 /// Lists these images, and tells which are on record as preloaded.
 fn preloaded<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
-    ledger.apply_listing(ledger.begin_listing(), images);
+    ledger.apply_listing(ledger.begin_listing(), images.clone());
     images.map(|image| ledger.read(image.id, |record| record.preloaded.is_some()))
 }
 
@@ -251,5 +251,20 @@ async fn after_a_reboot_an_unknown_image_that_was_pulled_is_not_preloaded() {
         let mut pulled = image(2);
         pulled.names.push(format!("r.example/app2@sha256:{:064}", 2).parse().unwrap());
         assert_eq!(preloaded(&node.open(), [image(1), pulled]), [true, !has_rebooted]);
+    }
+}
+
+#[test]
+fn every_field_of_format_1_is_read_and_written_back() {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/every-field");
+    let (node, original) = (Node::new(), StateDir(fixture.into()));
+    let (copy, contents) = (StateDir(node.path("")), original.read().unwrap());
+    let [(id, record)] = &contents.records[..] else { panic!("the record is not read") };
+    copy.create().unwrap();
+    copy.write_record(*id, Some(record)).unwrap();
+    copy.write_node(&contents.node.unwrap()).unwrap();
+    for name in ["node.json", &format!("images/{}.json", id.hex())] {
+        let text = |dir: &StateDir| fs::read_to_string(dir.0.join(name)).unwrap();
+        assert_eq!(text(&copy), text(&original));
     }
 }

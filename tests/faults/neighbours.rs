@@ -113,3 +113,12 @@ async fn an_image_removed_before_its_pull_returns_is_simply_pulled_again() {
     assert!(ran);
     assert!(!it.runs(&Pod::new("thief", &tool.name)).await);
 }
+
+#[tokio::test]
+async fn a_listing_that_hangs_for_good_is_given_up_and_opens_nothing() {
+    let it = Pulled::new().await;
+    let tool = it.node.registry.push("team/tool:1", &Content::new("tool"));
+    let _never_released = it.node.runtime.hold_next("ListImages");
+    assert!(it.runs(&Pod::new("puller", &tool.name).credentials(&it.alice)).await);
+    assert!(!it.runs(&Pod::new("thief", &tool.name)).await);
+}
