@@ -9,7 +9,7 @@ use crate::image::{Repository, RepositoryPattern};
 
 const MAX_PROOFS: usize = 2048;
 const MAX_PROOFS_PER_NAMESPACE: usize = 128;
-const MAX_SECRETS_PER_PROOF: usize = 32;
+pub(super) const MAX_SECRETS_PER_PROOF: usize = 32;
 const MAX_SUPPLIERS: usize = 2048;
 const MAX_SUPPLIERS_PER_NAMESPACE: usize = 32;
 
@@ -85,6 +85,14 @@ impl Record {
             grant.in_grace &=
                 !grant.proof().is_some_and(|then| then.is_for(proof.holder, &proof.repository));
         }
+        // A node holds thousands of proofs, mostly from one repository and by one digest.
+        for other in &self.proofs {
+            if other.repository == proof.repository && other.digest == proof.digest {
+                (proof.repository, proof.digest) = (other.repository.clone(), other.digest.clone());
+                break;
+            }
+        }
+        self.proofs.reserve_exact(1);
         self.proofs.push(proof);
     }
 

@@ -1,5 +1,6 @@
 use jiff::Timestamp;
 
+use super::record::MAX_SECRETS_PER_PROOF;
 use super::{Basis, Grant, Holder, PodUid, Proof, Record};
 use crate::image::RepositoryPattern;
 
@@ -84,10 +85,11 @@ impl Selector {
                 let hash = hash.to_string();
                 prefixes.iter().any(|prefix| hash.starts_with(prefix))
             }),
-            // Credentials of unknown origin may have come from that Secret.
+            // Where the list is empty or full, the credentials may have come from any Secret.
             Self::Secret(secret) => {
+                let is_unknown = matches!(proof.secrets.len(), 0 | MAX_SECRETS_PER_PROOF..);
                 matches!(proof.holder, Holder::Pod(_))
-                    && (proof.secrets.is_empty() || proof.secrets.iter().any(|it| **it == **secret))
+                    && (is_unknown || proof.secrets.iter().any(|it| **it == **secret))
             }
         }
     }

@@ -197,3 +197,18 @@ fn revocation_ends_the_selected_proofs_and_their_grants() {
         );
     }
 }
+
+#[test]
+fn a_secret_is_revoked_however_many_copies_of_it_were_seen_before() {
+    for (copies, stays) in [(3, true), (40, false)] {
+        let mut record = Record::default();
+        for n in 0..copies {
+            record.add_proof(Proof {
+                secrets: vec![format!("ns{n}/login").into()],
+                ..proof(tenant(1))
+            });
+        }
+        record.revoke(&Selector::Secret("ns7/login".into()), hour(1));
+        assert_eq!(record.proofs.len(), usize::from(stays));
+    }
+}
