@@ -120,8 +120,7 @@ impl Node {
 
     pub(super) async fn list_images(&self) -> api::ImagesReply {
         briefly(self.guard.survey()).await;
-        let listed =
-            Vec::from_iter(briefly(self.guard.runtime.images()).await.into_iter().flatten());
+        let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
         let names: HashMap<_, _> =
             listed.into_iter().map(|image| (image.id, image.names)).collect();
         self.with_lens(|lens| {

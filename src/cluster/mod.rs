@@ -23,7 +23,7 @@ pub use pod::{PodSpec, PullPolicy};
 use secret::{Content, Secrets};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::credentials::keyring::Keyring;
+use crate::credentials::keyring::{Keyring, MAX_ENTRIES};
 
 /// A pod's further secrets count as unreadable, which leaves them to the kubelet.
 const MAX_SECRETS_PER_POD: usize = 32;
@@ -127,11 +127,16 @@ impl Cluster {
             }
         }));
         let mut secrets = PullSecrets::default();
+        // Every entry is matched on the one thread, so all of a pod's secrets share one limit.
+        let mut room = MAX_ENTRIES;
         for (name, content) in names.iter().cloned().zip(contents.await) {
             match content {
-                Content::Keyring(keyring) => secrets.keyrings.push((name, keyring)),
+                Content::Keyring(keyring) if keyring.entry_count() <= room => {
+                    room -= keyring.entry_count();
+                    secrets.keyrings.push((name, keyring));
+                }
                 Content::Nothing => {}
-                Content::Unreadable => secrets.unreadable.push(name),
+                Content::Keyring(_) | Content::Unreadable => secrets.unreadable.push(name),
             }
         }
         secrets.unreadable.extend_from_slice(beyond_limit);

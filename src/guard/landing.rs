@@ -57,8 +57,8 @@ impl Guard {
         Some(image)
     }
 
-    pub(super) fn runtime_may_add_credentials(&self) -> bool {
-        self.runtime.may_use_auth_files_in(&self.settings().config.crio_auth_dir)
+    pub(super) async fn runtime_may_add_credentials(&self) -> bool {
+        self.runtime.may_use_auth_files_in(&self.settings().config.crio_auth_dir).await
     }
 
     pub(super) fn needs_registrys_own_word(&self, claim: &Claim) -> bool {

@@ -57,7 +57,7 @@ impl Guard {
         }
         let auth = auth.filter(|auth| runtime::credentials_from(auth).is_some());
         let mut pull = Pull {
-            is_opaque: auth.is_none() && self.runtime_may_add_credentials(),
+            is_opaque: auth.is_none() && self.runtime_may_add_credentials().await,
             subject,
             auth,
             nudge,

@@ -42,16 +42,16 @@ impl Guard {
         else {
             return;
         };
-        let claimants = match proof.holder {
-            Holder::Anonymous if self.runtime_may_add_credentials() => return,
-            Holder::Anonymous => vec![Claimant::ANONYMOUS],
-            _ => self.node_claimants(&proof.repository),
-        };
-        if claimants.is_empty() {
-            return;
-        }
         let (guard, subject) = (self.clone(), subject.clone());
         tokio::spawn(async move {
+            let claimants = match proof.holder {
+                Holder::Anonymous if guard.runtime_may_add_credentials().await => return,
+                Holder::Anonymous => vec![Claimant::ANONYMOUS],
+                _ => guard.node_claimants(&proof.repository).await,
+            };
+            if claimants.is_empty() {
+                return;
+            }
             let Some(image) = guard.runtime.image(id).await else { return };
             let mut claim = Claim {
                 subject,
@@ -81,7 +81,7 @@ impl Guard {
         if self.node_rechecks.is_recent(image.id)
             || self.ledger.read(image.id, |record| record.grants.contains_key(uid))
             || self.repository_named(subject, image)? != proof.repository
-            || !self.node_claimants(&proof.repository).is_empty()
+            || !self.node_claimants(&proof.repository).await.is_empty()
         {
             return None;
         }

@@ -134,7 +134,7 @@ impl Guard {
         let has_provider = subject
             .reference()
             .is_some_and(|n| self.provider_match(&n.repository) != ProviderMatch::None);
-        let may_get_credentials = has_provider || self.runtime_may_add_credentials();
+        let may_get_credentials = has_provider || self.runtime_may_add_credentials().await;
         let is_certain = unproven.is_complete
             && if self.never_pulls(&mut subject).await {
                 unproven.reason() != Some(Reason::Outage)
@@ -153,7 +153,7 @@ impl Guard {
         id: ImageId,
         unproven: Unproven,
     ) -> Result<Reason, Unproven> {
-        if self.never_pulls(subject).await || self.runtime_may_add_credentials() {
+        if self.never_pulls(subject).await || self.runtime_may_add_credentials().await {
             return Err(unproven);
         }
         let image = self.runtime.image(id).await;

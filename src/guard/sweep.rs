@@ -81,7 +81,7 @@ impl Guard {
             Box::pin(self.runtime.identify()).await.ok();
         }
         let start = self.ledger.begin_listing();
-        let result = Box::pin(self.runtime.images())
+        let result = Box::pin(self.runtime.images_named_if(|id| !self.ledger.contains(id)))
             .await
             .map(|images| self.ledger.apply_listing(start, images));
         *last = Some((number, result.clone()));

@@ -4,11 +4,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use tokio::task::spawn_blocking;
+
 use super::Guard;
 use super::claim::{Claim, Claimant, Subject};
 use crate::cluster::{PodSpec, PullPolicy, PullSecrets};
 use crate::credentials::{Credentials, keyring};
-use crate::image::{Image, Reference, Repository};
+use crate::image::{Image, ImageId, Reference, Repository};
 use crate::kubelet::ProviderMatch;
 use crate::policy::Holder;
 use crate::proto::cri;
@@ -47,7 +49,8 @@ impl Guard {
         let of_node = Claimant { holder: Holder::Node(hash), auth, secret: None };
         let of_pod = Claimant { holder: Holder::Pod(hash), ..of_node.clone() };
         let Some(Reference { repository, .. }) = subject.reference() else { return of_pod };
-        if self.node_claimants(&repository).iter().any(|known| known.holder == of_node.holder) {
+        if self.node_claimants(&repository).await.iter().any(|known| known.holder == of_node.holder)
+        {
             return of_node;
         }
 
@@ -72,35 +75,45 @@ impl Guard {
         image: &Image,
     ) -> (Vec<Claim>, bool) {
         let secrets = self.cluster.pull_secrets(spec).await;
-        let claim = |claimant, repository: &Repository| Claim {
-            subject: subject.clone(),
-            claimant,
-            image: image.clone(),
-            repository: repository.clone(),
-        };
-        let mut claims = Vec::new();
+        let mut candidates = Vec::new();
         if let Some((name, repository)) =
             subject.reference().zip(self.repository_named(subject, image))
         {
             // The keyring goes by the name, even where the runtime read it as another repository.
             let own = self.secret_claimants(spec, &secrets, &name.repository).into_iter();
-            claims.extend(
-                own.chain(self.node_claimants(&name.repository)).map(|c| claim(c, &repository)),
-            );
+            let of_node = self.node_claimants(&name.repository).await;
+            candidates.extend(own.chain(of_node).map(|claimant| (claimant, repository.clone())));
         } else {
             // The pod named an ID. Its credentials go only where they have pulled this image before.
-            for supplier in self.ledger.read(image.id, |record| record.suppliers.clone()) {
-                let own = self.secret_claimants(spec, &secrets, &supplier).into_iter();
-                claims.extend(
-                    own.map(|c| claim(c, &supplier)).filter(|c| self.proof_state(c).is_some()),
-                );
+            for (holder, repository) in self.earlier_pulls(&secrets, image.id) {
+                let mut own = self.secret_claimants(spec, &secrets, &repository).into_iter();
+                candidates.extend(own.find(|own| own.holder == holder).zip(Some(repository)));
             }
         }
         let mut seen = HashSet::new();
-        claims.retain(|claim| seen.insert((claim.claimant.holder, claim.repository.clone())));
-        let is_complete = secrets.unreadable.is_empty() && claims.len() <= MAX_CLAIMS;
-        claims.truncate(MAX_CLAIMS);
-        (claims, is_complete)
+        candidates
+            .retain(|(claimant, repository)| seen.insert((claimant.holder, repository.clone())));
+        let is_complete = secrets.unreadable.is_empty() && candidates.len() <= MAX_CLAIMS;
+        let claim = |(claimant, repository)| Claim {
+            subject: subject.clone(),
+            claimant,
+            image: image.clone(),
+            repository,
+        };
+        (candidates.into_iter().take(MAX_CLAIMS).map(claim).collect(), is_complete)
+    }
+
+    /// The latest proofs of any credentials in these secrets: one more than are tried, if there are.
+    fn earlier_pulls(&self, secrets: &PullSecrets, id: ImageId) -> Vec<(Holder, Repository)> {
+        let all = secrets.keyrings.iter().flat_map(|(_, keyring)| keyring.all());
+        let own: HashSet<_> = all.map(|login| Holder::Pod(self.ledger.hash(login))).collect();
+        self.ledger.read(id, |record| {
+            let theirs = record.proofs.iter().rev().filter(|proof| own.contains(&proof.holder));
+            theirs
+                .take(MAX_CLAIMS + 1)
+                .map(|proof| (proof.holder, proof.repository.clone()))
+                .collect()
+        })
     }
 
     pub(super) fn secret_claimants(
@@ -119,17 +132,15 @@ impl Guard {
     }
 
     /// What the node's docker config holds for this repository.
-    pub(super) fn node_claimants(&self, repository: &Repository) -> Vec<Claimant> {
+    pub(super) async fn node_claimants(&self, repository: &Repository) -> Vec<Claimant> {
         let Some(kubelet) = self.kubelet() else { return Vec::new() };
+        let keyring = spawn_blocking(move || kubelet.node_keyring()).await.unwrap_or_default();
         let claimant = |((), credentials): ((), Credentials)| Claimant {
             holder: Holder::Node(self.ledger.hash(&credentials)),
             auth: Some(runtime::credentials_to(&credentials)),
             secret: None,
         };
-        keyring::lookup([((), &*kubelet.node_keyring())], repository)
-            .into_iter()
-            .map(claimant)
-            .collect()
+        keyring::lookup([((), &*keyring)], repository).into_iter().map(claimant).collect()
     }
 
     pub(super) fn provider_match(&self, repository: &Repository) -> ProviderMatch {

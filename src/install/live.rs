@@ -66,7 +66,7 @@ impl Live<'_> {
     pub async fn prove_relaying(&self) -> anyhow::Result<()> {
         let runtime = daemon::runtime_client(Upstream::new(self.config.listen.0.clone()));
         let calls = async {
-            drop(runtime.images().await?);
+            runtime.images().await?;
             runtime.identify().await
         };
         let answer = timeout(ANSWER, calls).await.map_err(|_| "it timed out".to_owned());

@@ -15,6 +15,7 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -135,16 +136,16 @@ impl Ledger {
 
     /// Gives every listed image a record, and drops the records of images that are gone.
     pub fn apply_listing(&self, start: ListingStart, images: impl IntoIterator<Item = Image>) {
-        let is_bypassed = self.dir.is_bypassed();
+        // Most listings hold nothing new, and so need not touch the disk.
+        let is_bypassed = LazyCell::new(|| self.dir.is_bypassed());
         let mut arrivals = self.arrivals.lock();
-        if is_bypassed {
-            arrivals.doubt(PullScope::Anything);
-        }
         let mut listed = HashSet::new();
         for image in images {
             listed.insert(image.id);
             if self.contains(image.id) {
                 self.note_pinned(&image);
+            } else if *is_bypassed {
+                self.create(&image, Origin::MaybePulled);
             } else {
                 self.create(&image, arrivals.origin_of(&image));
             }

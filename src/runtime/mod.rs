@@ -89,10 +89,10 @@ impl Runtime {
     }
 
     /// CRI-O takes a namespace's credentials from this folder, with no `auth` in the call.
-    pub fn may_use_auth_files_in(&self, folder: &Path) -> bool {
+    pub async fn may_use_auth_files_in(&self, folder: &Path) -> bool {
         self.searches_short_names()
-            && match std::fs::read_dir(folder) {
-                Ok(mut entries) => entries.next().is_some(),
+            && match tokio::fs::read_dir(folder).await {
+                Ok(mut entries) => !matches!(entries.next_entry().await, Ok(None)),
                 Err(error) => error.kind() != std::io::ErrorKind::NotFound,
             }
     }
@@ -103,10 +103,23 @@ impl Runtime {
         Ok(self.query::<_, cri::StatusResponse>("RuntimeService/Status", request).await?.info)
     }
 
-    pub async fn images(&self) -> Result<impl Iterator<Item = Image> + use<>, Status> {
+    pub async fn images(&self) -> Result<Vec<Image>, Status> {
+        Ok(self.images_named_if(|_| true).await?.collect())
+    }
+
+    /// Reading names takes most of a listing's time, so only those that are wanted are read.
+    pub async fn images_named_if(
+        &self,
+        is_wanted: impl Fn(ImageId) -> bool,
+    ) -> Result<impl Iterator<Item = Image>, Status> {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
-        Ok(reply.images.into_iter().filter_map(image_from))
+        Ok(reply.images.into_iter().filter_map(move |mut image| {
+            if !is_wanted(image.id.parse().ok()?) {
+                (image.repo_tags, image.repo_digests) = Default::default();
+            }
+            image_from(image)
+        }))
     }
 
     /// What a name, a digest or an ID means on this node now.

@@ -178,3 +178,18 @@ async fn audit_lines_name_the_secret_and_the_workload_but_no_password() {
     let written = json!(site.daemon.audit()).to_string() + &site.daemon.stderr();
     assert!(!written.contains("hunter2"), "{written}");
 }
+
+#[tokio::test]
+async fn secrets_past_a_pods_share_of_entries_are_left_to_the_kubelet() {
+    let site = Site::warm("").await;
+    let pod_with = |name, entries: usize| {
+        let pod = site.pod(name, &[&Credentials::new(name, ""), &site.alice]);
+        let login = json!({"username": "u", "password": "p"});
+        let auths: serde_json::Map<_, _> =
+            (0..entries).map(|n| (format!("other{n}.test"), login.clone())).collect();
+        site.api.put(api::secret("default", name, &json!({ "auths": auths }).to_string()));
+        Pod { credentials: vec![site.alice.clone()], ..pod }
+    };
+    site.starts_without_nudge(&pod_with("within", 255)).await;
+    site.starts_after_nudge(&pod_with("past", 256)).await;
+}

@@ -13,7 +13,7 @@ use crate::image::Repository;
 
 /// Far above what tools write, and low enough that tenants' secrets cannot fill our memory.
 pub const MAX_CONFIG_BYTES: usize = 128 * 1024;
-const MAX_ENTRIES: usize = 256;
+pub const MAX_ENTRIES: usize = 256;
 const DOCKER_HUB_KEY: &str = "index.docker.io";
 
 /// The credentials of one docker config, by the registries they are for.
@@ -57,6 +57,10 @@ impl Keyring {
 
     pub fn all(&self) -> impl Iterator<Item = &Credentials> {
         self.entries.iter().filter_map(|entry| entry.credentials.as_ref())
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.entries.len()
     }
 
     fn new(logins: json::Logins) -> Result<Self, KeyringError> {
