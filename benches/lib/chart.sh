@@ -2,11 +2,12 @@
 # The relay's samples as an SVG: a bar for each median, and a line from the slowest round to the fastest.
 
 draw_chart() {
-  local samples=$1 runtime=$2 y=0 workload route scale
+  local samples=$1 runtime=$2 y=20 workload route scale
   cat <<END
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 430" width="640" font-family="sans-serif" font-size="13">
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 450" width="640" font-family="sans-serif" font-size="13">
 <title>Calls a second to $runtime, through each proxy</title>
-<rect width="640" height="430" fill="#fff"/>
+<rect width="640" height="450" fill="#fff"/>
+<text x="10" y="20">Medians and ranges, on $runtime</text>
 END
   for workload in "${WORKLOADS[@]}"; do
     ((y += 30))
