@@ -75,7 +75,7 @@ impl Guard {
     /// A pull that we caused must not hang with the registry, and hold up the kubelet's queue. If
     /// a check beside it finds an outage, the pod gets its grace for the kubelet's next try.
     async fn outage_during(self: &Arc<Self>, mut pull: Pull) -> Option<Reply> {
-        pull.own_nudge()?;
+        let nudge = pull.own_nudge()?;
         tokio::time::sleep(CHECK_BESIDE_AFTER).await;
         let claimant = self.claimant(&mut pull.subject, pull.auth).await;
         let claim = self.claim_on_cached(&pull.subject, claimant).await?;
@@ -84,7 +84,9 @@ impl Guard {
         let patience = if has_grace { Patience::Brief } else { Patience::UntilDone };
         let refusal = self.check(&claim, patience, has_grace).await.err();
         let outage = refusal.filter(|refusal| refusal.diagnosis.failure == Failure::Outage)?;
-        self.after_failure(&claim, &outage.diagnosis);
+        if self.after_failure(&claim, &outage.diagnosis).is_none() {
+            self.pass_nudge_on(&claim.subject, nudge);
+        }
         Some(self.refuse_pull(&claim, &outage))
     }
 
@@ -133,7 +135,13 @@ impl Guard {
             return self.report(Event { detail: Some(diagnosis.cause), ..event });
         };
         self.end_node_proof_if_denied(&claim, pull.nudge, &diagnosis);
-        self.after_failure(&claim, &diagnosis);
+        let has_grace = self.after_failure(&claim, &diagnosis).is_some();
+        if let Some(nudge) = pull.own_nudge()
+            && diagnosis.failure == Failure::Outage
+            && !has_grace
+        {
+            self.pass_nudge_on(&claim.subject, nudge);
+        }
         self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
     }
 

@@ -96,14 +96,17 @@ impl Guard {
             Err(refusal) if refusal.diagnosis.failure == Failure::NotFound => None,
             Err(refusal) => {
                 self.end_node_proof_if_denied(&claim, pull.nudge, &refusal.diagnosis);
-                let until = Some(Instant::now() + NEXT_CREDENTIALS_WITHIN);
-                self.pods.nudge(
-                    &claim.subject.pod()?.uid,
-                    &claim.subject.name,
-                    Nudge { until, ..nudge },
-                );
+                self.pass_nudge_on(&claim.subject, nudge);
                 Some(self.refuse_pull(&claim, &refusal))
             }
+        }
+    }
+
+    /// After a failure, the kubelet's pull with the pod's next credentials is ours too.
+    pub(super) fn pass_nudge_on(&self, subject: &Subject, nudge: Nudge) {
+        if let Some(pod) = subject.pod() {
+            let until = Some(Instant::now() + NEXT_CREDENTIALS_WITHIN);
+            self.pods.nudge(&pod.uid, &subject.name, Nudge { until, ..nudge });
         }
     }
 

@@ -36,6 +36,12 @@ fn pods_run_with_proof_and_never_without_in_random_histories() {
 }
 
 #[test]
+fn a_pods_second_login_gets_its_grace_where_pulls_are_forwarded() {
+    let seed = 3_955_869_355;
+    check(seed, History::random(seed, 50));
+}
+
+#[test]
 fn a_crash_at_any_write_opens_no_image_and_strands_no_pod() {
     let mut figures = Figures::default();
     for seed in seeds(6) {
