@@ -12,7 +12,7 @@ use super::claim::{Claim, Claimant, Subject};
 use super::pull::Pull;
 use crate::audit::{Event, EventKind, Outcome};
 use crate::image::Image;
-use crate::policy::{Basis, Failure, Mode, ProofState, Reason, Standing};
+use crate::policy::{Basis, Diagnosis, Failure, Mode, ProofState, Reason, Standing};
 use crate::proto::cri;
 use crate::relay::Reply;
 use crate::runtime;
@@ -75,18 +75,16 @@ impl Guard {
     /// A pull that we caused must not hang with the registry, and hold up the kubelet's queue. If
     /// a check beside it finds an outage, the pod gets its grace for the kubelet's next try.
     async fn outage_during(self: &Arc<Self>, mut pull: Pull) -> Option<Reply> {
-        let nudge = pull.own_nudge()?;
+        pull.own_nudge()?;
         tokio::time::sleep(CHECK_BESIDE_AFTER).await;
-        let claimant = self.claimant(&mut pull.subject, pull.auth).await;
+        let claimant = self.claimant(&mut pull.subject, pull.auth.take()).await;
         let claim = self.claim_on_cached(&pull.subject, claimant).await?;
         // Without grace to gain, only a full timeout is reason to end a pull that may be working.
         let has_grace = self.proof_state(&claim).is_some_and(|state| state != ProofState::Lapsed);
         let patience = if has_grace { Patience::Brief } else { Patience::UntilDone };
         let refusal = self.check(&claim, patience, has_grace).await.err();
         let outage = refusal.filter(|refusal| refusal.diagnosis.failure == Failure::Outage)?;
-        if self.after_failure(&claim, &outage.diagnosis).is_none() {
-            self.pass_nudge_on(&claim.subject, nudge);
-        }
+        self.after_failed_pull(&pull, &claim, &outage.diagnosis);
         Some(self.refuse_pull(&claim, &outage))
     }
 
@@ -135,14 +133,19 @@ impl Guard {
             return self.report(Event { detail: Some(diagnosis.cause), ..event });
         };
         self.end_node_proof_if_denied(&claim, pull.nudge, &diagnosis);
-        let has_grace = self.after_failure(&claim, &diagnosis).is_some();
+        self.after_failed_pull(pull, &claim, &diagnosis);
+        self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
+    }
+
+    /// In an outage that gives these credentials no grace, the pod's next ones may still get it.
+    fn after_failed_pull(&self, pull: &Pull, claim: &Claim, diagnosis: &Diagnosis) {
+        let has_grace = self.after_failure(claim, diagnosis).is_some();
         if let Some(nudge) = pull.own_nudge()
             && diagnosis.failure == Failure::Outage
             && !has_grace
         {
             self.pass_nudge_on(&claim.subject, nudge);
         }
-        self.report(claim.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
     }
 
     fn depends_on_proof(&self, subject: &Subject, image: &Image) -> bool {

@@ -86,11 +86,9 @@ impl Record {
                 !grant.proof().is_some_and(|then| then.is_for(proof.holder, &proof.repository));
         }
         // A node holds thousands of proofs, mostly from one repository and by one digest.
-        for other in &self.proofs {
-            if other.repository == proof.repository && other.digest == proof.digest {
-                (proof.repository, proof.digest) = (other.repository.clone(), other.digest.clone());
-                break;
-            }
+        let is_alike = |it: &&Proof| it.repository == proof.repository && it.digest == proof.digest;
+        if let Some(other) = self.proofs.iter().find(is_alike) {
+            (proof.repository, proof.digest) = (other.repository.clone(), other.digest.clone());
         }
         self.proofs.reserve_exact(1);
         self.proofs.push(proof);

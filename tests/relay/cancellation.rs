@@ -9,19 +9,24 @@ use rustix::process::Signal;
 use crate::support::{Node, grpc, pause, soon};
 use crate::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 
+/// Resets a call that waits for its answer, and returns the code that the runtime sees.
+async fn reset_waiting_call(node: &Node, path: &str, reason: Reason) -> Reason {
+    let mut calls = node.runtime.take_over(path);
+    let (_response, mut request) = node.kubelet.client.open(grpc::request(path)).await;
+    request.send_data(request_with(b""), true).unwrap();
+    let mut call = calls.next().await;
+    call.body().await.unwrap();
+
+    request.send_reset(reason);
+
+    soon(call.reset()).await.unwrap()
+}
+
 #[tokio::test]
 async fn cancelling_a_waiting_call_cancels_it_at_the_runtime() {
     let node = Node::start().await;
     for path in [UNKNOWN, DECIDED] {
-        let mut calls = node.runtime.take_over(path);
-        let (_response, mut request) = node.kubelet.client.open(grpc::request(path)).await;
-        request.send_data(request_with(b""), true).unwrap();
-        let mut call = calls.next().await;
-        call.body().await.unwrap();
-
-        request.send_reset(Reason::CANCEL);
-
-        assert_eq!(soon(call.reset()).await.unwrap(), Reason::CANCEL, "{path}");
+        assert_eq!(reset_waiting_call(&node, path, Reason::CANCEL).await, Reason::CANCEL, "{path}");
     }
 }
 
@@ -100,15 +105,8 @@ async fn runtimes_reset_code_reaches_the_client() {
 #[tokio::test]
 async fn clients_reset_code_reaches_the_runtime() {
     let node = Node::start().await;
-    let mut calls = node.runtime.take_over(UNKNOWN);
-    let (_response, mut request) = node.kubelet.client.open(grpc::request(UNKNOWN)).await;
-    request.send_data(request_with(b""), true).unwrap();
-    let mut call = calls.next().await;
-    call.body().await.unwrap();
-
-    request.send_reset(Reason::ENHANCE_YOUR_CALM);
-
-    assert_eq!(soon(call.reset()).await.unwrap(), Reason::ENHANCE_YOUR_CALM);
+    let seen = reset_waiting_call(&node, UNKNOWN, Reason::ENHANCE_YOUR_CALM).await;
+    assert_eq!(seen, Reason::ENHANCE_YOUR_CALM);
 }
 
 #[tokio::test]
