@@ -1,7 +1,7 @@
 //! The first start on a node where pods already run.
 
-use crate::api::Fault;
-use crate::site::Site;
+use super::site::Site;
+use crate::support::api::Fault;
 use crate::support::{Content, Flavour, Pod, PullPolicy, pause, soon};
 
 /// Alice's pod runs the private image, and the daemon has never run.

@@ -1,7 +1,7 @@
 //! Where the API server cannot help, the nudge does the work.
 
-use crate::api::{self, Fault};
-use crate::site::Site;
+use super::site::Site;
+use crate::support::api::{self, Fault};
 use crate::support::{Content, Flavour, Pod, PullPolicy, eventually, pause, soon};
 
 #[tokio::test]

@@ -3,8 +3,8 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::api;
-use crate::site::{Site, manifest};
+use super::site::{Site, manifest};
+use crate::support::api;
 use crate::support::{Content, Credentials, Flavour, Pod, PullPolicy, eventually};
 
 #[tokio::test]

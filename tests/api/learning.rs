@@ -7,8 +7,8 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::api::{self, Fault};
-use crate::site::{SHORT_PERIOD, Site, let_proofs_expire};
+use super::site::{SHORT_PERIOD, Site, let_proofs_expire};
+use crate::support::api::{self, Fault};
 use crate::support::{Credentials, Flavour, Pod, PullPolicy};
 
 const KUBELET_FLAGS: [&str; 4] = [

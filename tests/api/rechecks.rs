@@ -1,7 +1,7 @@
 //! What happens once a proof has expired.
 
-use crate::api::Fault;
-use crate::site::{SHORT_PERIOD, Site, let_proofs_expire};
+use super::site::{SHORT_PERIOD, Site, let_proofs_expire};
+use crate::support::api::Fault;
 use crate::support::{Content, Pod, PullPolicy, Registry};
 
 #[tokio::test]

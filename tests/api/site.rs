@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{self, ApiServer};
+use crate::support::api::{self, ApiServer};
 use crate::support::{Content, Credentials, Flavour, Node, Pod, Pushed, Started};
 
 pub const SHORT_PERIOD: &str = "recheckPeriod: 1s";

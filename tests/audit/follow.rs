@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tokio::io::AsyncReadExt;
 
-use crate::log::*;
+use super::log::*;
 use crate::support::soon;
 
 async fn following() -> (Log, Follower) {

@@ -3,8 +3,8 @@ use std::net::{SocketAddr, TcpListener};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use super::writing::{node, start_pods};
 use crate::support::{Content, Node, Pod, pause, soon};
-use crate::writing::{node, start_pods};
 
 /// Another process can take the port between our look and the daemon's start.
 async fn start_with_metrics(node: &mut Node) -> SocketAddr {

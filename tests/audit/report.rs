@@ -2,7 +2,7 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::log::*;
+use super::log::*;
 use crate::support::{Content, Exit, Flavour, Node, Pod, PullPolicy};
 
 const NUDGE: &str = "status nudged no-proof";

@@ -3,7 +3,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::log::*;
+use super::log::*;
 use crate::support::soon;
 
 #[tokio::test]

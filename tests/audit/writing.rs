@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::log::{APP, Follower};
+use super::log::{APP, Follower};
 use crate::support::{Content, Flavour, Node, Pod, eventually};
 
 /// Not yet started, with a preloaded image: each pod gives one line.

@@ -1,7 +1,7 @@
 use rustix::process::Signal;
 
+use super::{Pulled, command, json};
 use crate::support::{Flavour, Node, eventually};
-use crate::{Pulled, command, json};
 
 #[tokio::test]
 async fn sighup_applies_a_good_file_and_keeps_the_old_settings_for_a_bad_one() {

@@ -3,8 +3,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
+use super::{command, json};
 use crate::support::{Content, Flavour, Node};
-use crate::{command, json};
 
 /// The check has this result, and this text in its message or fix.
 async fn assert_finds(node: &Node, check: &str, result: &str, text: &str) {

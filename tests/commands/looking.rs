@@ -4,8 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use super::{Pulled, command, json};
 use crate::support::{Content, Credentials, Node, Pod};
-use crate::{Pulled, command, json};
 
 #[tokio::test]
 async fn explain_says_why_a_pod_is_refused_and_what_to_do_also_with_the_daemon_down() {

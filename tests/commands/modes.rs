@@ -1,7 +1,7 @@
 use serde_json::Value;
 
+use super::{Pulled, command, json};
 use crate::support::{Content, Pod, PullPolicy, pause, soon};
-use crate::{Pulled, command, json};
 
 async fn verdict_on(it: &Pulled, pod: &Pod) -> Value {
     let is_theirs = |line: &Value| line["event"] == "create" && line["pod"]["uid"] == *pod.uid;

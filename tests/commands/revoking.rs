@@ -1,8 +1,8 @@
 use rustix::process::Signal;
 use serde_json::json;
 
+use super::{Pulled, command, json};
 use crate::support::{Content, Pod, PullPolicy};
-use crate::{Pulled, command, json};
 
 #[tokio::test]
 async fn each_kind_of_revocation_ends_the_proof_its_grace_and_the_grant_for_good() {

@@ -3,7 +3,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, prlimit};
 use tokio::net::UnixStream;
 
-use crate::assert_promises_hold;
+use super::assert_promises_hold;
 use crate::support::{Content, Pod, PullPolicy, Pulled, eventually};
 
 /// The kill falls before the runtime stores the image, after that, or at some moment of the reply

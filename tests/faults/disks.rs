@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::assert_promises_hold;
+use super::assert_promises_hold;
 use crate::support::{Content, Pod, Pulled, eventually};
 
 fn record_path(it: &Pulled, id: &str) -> PathBuf {

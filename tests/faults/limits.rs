@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use crate::assert_promises_hold;
+use super::assert_promises_hold;
 use crate::support::{Content, Credentials, Pod, Pulled, app_content, eventually, pause, soon};
 
 async fn counts(it: &Pulled) -> Value {

@@ -2,8 +2,8 @@
 
 use tonic::{Code, Status};
 
+use super::{assert_promises_hold, assert_relays};
 use crate::support::{Content, Pod, Pulled, StartError};
-use crate::{assert_promises_hold, assert_relays};
 
 #[tokio::test]
 async fn while_the_runtime_is_away_calls_are_unavailable_and_no_record_is_lost() {

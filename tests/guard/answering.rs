@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 
+use super::{Pulled, app_content};
 use crate::support::{Content, Credentials, Flavour, Node, Pod, PullPolicy};
-use crate::{Pulled, app_content};
 
 #[tokio::test]
 async fn known_credentials_run_with_no_pull() {

@@ -8,8 +8,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::json;
 use tonic::Status;
 
+use super::{Pulled, message};
 use crate::support::{Credentials, Flavour, Node};
-use crate::{Pulled, message};
 
 #[tokio::test]
 async fn each_decision_and_pull_has_one_line_and_relayed_calls_have_none() {

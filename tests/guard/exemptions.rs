@@ -2,8 +2,8 @@
 
 use tonic::Status;
 
+use super::{Pulled, app_content, runs};
 use crate::support::{Content, Flavour, Node, Pod, PullPolicy};
-use crate::{Pulled, app_content, runs};
 
 #[tokio::test]
 async fn static_and_system_pods_run_anything_and_open_nothing_for_others() {

@@ -1,7 +1,7 @@
 //! The table of rechecks. A period of a nanosecond makes every proof expired at once.
 
+use super::{Pulled, message};
 use crate::support::{Content, Flavour, Node, Pod, PullPolicy, eventually};
-use crate::{Pulled, message};
 
 const EXPIRED: &str = "recheckPeriod: 1ns";
 

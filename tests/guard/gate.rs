@@ -4,8 +4,8 @@ use bytes::Bytes;
 use prost::Message;
 use tonic::Code;
 
+use super::{Pulled, message};
 use crate::support::{Content, Credentials, Pod, PullPolicy, StartError, cri, grpc};
-use crate::{Pulled, message};
 
 #[tokio::test]
 async fn pod_without_secret_cannot_run_cached_private_image() {

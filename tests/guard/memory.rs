@@ -1,7 +1,7 @@
 //! What the ledger remembers, and what it forgets.
 
+use super::{Pulled, app_content, runs};
 use crate::support::{Content, Flavour, Node, Pod, PullPolicy};
-use crate::{Pulled, app_content, runs};
 
 #[tokio::test]
 async fn after_a_kill_refusals_hold_and_proofs_and_grants_count() {

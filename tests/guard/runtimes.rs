@@ -1,7 +1,7 @@
 //! CRI-O's forms of IDs and names, and its other habits.
 
+use super::{Pulled, app_content, message, runs};
 use crate::support::{Content, Credentials, Flavour, Node, Pod, PullPolicy};
-use crate::{Pulled, app_content, message, runs};
 
 #[tokio::test]
 async fn on_crio_a_thief_is_refused_and_credentials_run() {

@@ -1,7 +1,7 @@
 use std::fs;
 
-use crate::nodes::{self, KUBEADM_DROP_IN, KUBELET_CONFIG, OWN_UNIT};
-use crate::tree::{CONFIG, DROP_IN, FLAGS, Tree, assert_contains, succeeded};
+use super::nodes::{self, KUBEADM_DROP_IN, KUBELET_CONFIG, OWN_UNIT};
+use super::tree::{CONFIG, DROP_IN, FLAGS, Tree, assert_contains, succeeded};
 
 #[test]
 fn on_kubeadm_both_endpoints_move_and_no_file_that_was_there_changes() {

@@ -1,6 +1,6 @@
 //! The files with which each kind of node starts its kubelet.
 
-use crate::tree::Tree;
+use super::tree::Tree;
 
 pub const KUBEADM_DROP_IN: &str = "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";

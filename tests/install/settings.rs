@@ -1,7 +1,7 @@
 use std::fs;
 
-use crate::nodes;
-use crate::tree::{CONFIG, DROP_IN, FLAGS, RECORD, assert_contains, succeeded};
+use super::nodes;
+use super::tree::{CONFIG, DROP_IN, FLAGS, RECORD, assert_contains, succeeded};
 
 const RUNTIME: &str = "runtimeEndpoint: unix:///var/run/containerd/containerd.sock";
 const NO_CHANGE: &str = "Nothing would change.\n";

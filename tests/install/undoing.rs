@@ -1,8 +1,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::nodes::{self, KUBELET_CONFIG, OWN_UNIT};
-use crate::tree::{CONFIG, DROP_IN, RECORD, assert_contains, succeeded};
+use super::nodes::{self, KUBELET_CONFIG, OWN_UNIT};
+use super::tree::{CONFIG, DROP_IN, RECORD, assert_contains, succeeded};
 
 #[test]
 fn uninstall_leaves_every_kind_of_node_byte_for_byte_as_it_was() {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::http_registry::Reply;
-use crate::site::*;
+use super::site::*;
+use crate::support::http_registry::Reply;
 use crate::support::{Content, Credentials, Node, Pod, Pushed};
 
 struct Mirrored {

@@ -1,7 +1,7 @@
 //! A registry that names a cached image without holding it.
 
-use crate::http_registry::Reply;
-use crate::site::*;
+use super::site::*;
+use crate::support::http_registry::Reply;
 use crate::support::{Flavour, Node, Pod, PullPolicy, Pushed, StartError, eventually};
 
 async fn assert_no_name_opens_it(node: &Node, victim: &Pushed, claimed: &Pushed) {

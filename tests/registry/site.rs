@@ -4,7 +4,7 @@ use prost::Message;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::http_registry::HttpRegistry;
+use crate::support::http_registry::HttpRegistry;
 use crate::support::{Content, Flavour, Node, Pod, Pushed, Registry, StartError, cri};
 
 /// One registry host, as the runtime sees it and as pullproof does.

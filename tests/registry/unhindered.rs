@@ -1,7 +1,7 @@
 //! Honest pods lose nothing to the possession check.
 
-use crate::http_registry::Reply;
-use crate::site::*;
+use super::site::*;
+use crate::support::http_registry::Reply;
 use crate::support::{Content, Flavour, Node, Pod, eventually};
 
 #[tokio::test]

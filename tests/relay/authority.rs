@@ -1,8 +1,8 @@
 //! Kubelets of every version connect, whatever `:authority` they send.
 
+use super::wire::{Shape, Wire};
+use super::{DECIDED, UNKNOWN, echo, request_with, version};
 use crate::support::{Node, grpc};
-use crate::wire::{Shape, Wire};
-use crate::{DECIDED, UNKNOWN, echo, request_with, version};
 
 /// As kubelet 1.25 sends it.
 const SOCKET_PATH: &str = "/run/pullproof/pullproof.sock";

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use h2::Reason;
 use rustix::process::Signal;
 
+use super::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 use crate::support::{Node, grpc, pause, soon};
-use crate::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 
 /// Resets a call that waits for its answer, and returns the code that the runtime sees.
 async fn reset_waiting_call(node: &Node, path: &str, reason: Reason) -> Reason {

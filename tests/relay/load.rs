@@ -4,8 +4,8 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use h2::Reason;
 
+use super::{DECIDED, OpenCall, UNKNOWN, echo, request_with, unknown_field, version};
 use crate::support::{Node, grpc, soon};
-use crate::{DECIDED, OpenCall, UNKNOWN, echo, request_with, unknown_field, version};
 
 const THOUSANDS: usize = 3000;
 

@@ -4,8 +4,8 @@ use rustix::process::{Resource, Rlimit, prlimit};
 use tokio::net::UnixStream;
 use tonic::Code;
 
+use super::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 use crate::support::{Client, Flavour, Node, eventually};
-use crate::{DECIDED, OpenCall, UNKNOWN, request_with, version};
 
 #[tokio::test]
 async fn daemon_starts_without_the_runtime_and_finds_it_later() {

@@ -6,10 +6,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 
-use crate::authority::AUTHORITIES;
+use super::authority::AUTHORITIES;
+use super::wire::{Shape, Wire};
+use super::{DECIDED, UNKNOWN, echo, request_with};
 use crate::support::{Node, grpc, soon};
-use crate::wire::{Shape, Wire};
-use crate::{DECIDED, UNKNOWN, echo, request_with};
 
 /// Runs every case against the same daemon.
 fn for_all<S: Strategy>(cases: S, property: impl AsyncFn(&Node, S::Value)) {

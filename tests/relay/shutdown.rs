@@ -5,8 +5,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tonic::Code;
 
+use super::{DECIDED, OpenCall, UNKNOWN, request_with, unknown_field};
 use crate::support::{Node, eventually, grpc, soon};
-use crate::{DECIDED, OpenCall, UNKNOWN, request_with, unknown_field};
 
 #[tokio::test]
 async fn call_in_flight_at_sigterm_still_gets_its_answer() {

@@ -5,8 +5,8 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
+use super::version;
 use crate::support::{Client, Daemon, Flavour, Node, Runtime};
-use crate::version;
 
 /// What a daemon told to listen on `listen` says as it refuses.
 async fn refusal(listen: &Path, runtime: &Path) -> String {

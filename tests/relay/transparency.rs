@@ -4,8 +4,8 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tonic::{Code, Status};
 
+use super::{DECIDED, OpenCall, UNKNOWN, echo, request_with, unknown_field, version};
 use crate::support::{Node, cri, grpc, soon};
-use crate::{DECIDED, OpenCall, UNKNOWN, echo, request_with, unknown_field, version};
 
 fn headers(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
     let pair = |&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));

@@ -13,10 +13,12 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
+pub mod api;
 mod client;
 pub mod cri;
 mod daemon;
 pub mod grpc;
+pub mod http_registry;
 mod kubelet;
 mod pod;
 mod pulled;

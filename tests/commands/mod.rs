@@ -1,16 +1,13 @@
 //! The operator's commands, on the real binary against the scriptable runtime.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod configuration;
 mod doctor;
 mod looking;
 mod modes;
 mod revoking;
 
+use crate::support::{Exit, Node, Pulled};
 use serde_json::Value;
-use support::{Exit, Node, Pulled};
 
 /// Runs a command against the node's daemon and its files.
 async fn command(node: &Node, arguments: &[&str]) -> Exit {

@@ -1,16 +1,13 @@
 //! The promises under faults: no image opens by accident, calls keep flowing, and nothing needs
 //! repair by hand.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod crashes;
 mod disks;
 mod formats;
 mod limits;
 mod neighbours;
 
-use support::{Pulled, cri};
+use crate::support::{Pulled, cri, grpc};
 
 /// A thief is refused, valid credentials run, and a plain call goes through.
 async fn assert_promises_hold(it: &Pulled) {
@@ -23,6 +20,6 @@ async fn assert_promises_hold(it: &Pulled) {
 }
 
 async fn assert_relays(it: &Pulled) {
-    let empty = support::grpc::frame(&[]);
+    let empty = grpc::frame(&[]);
     it.node.kubelet.client.unary_raw(&cri::path("v1", "Version"), empty).await.unwrap();
 }

@@ -1,8 +1,5 @@
 //! The relay, tested on the real binary over real sockets.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod authority;
 mod cancellation;
 mod load;
@@ -19,7 +16,7 @@ use h2::{RecvStream, SendStream};
 use prost::Message;
 use tonic::Status;
 
-use support::{Client, Exchange, Exchanges, Node, cri, grpc, soon};
+use crate::support::{Client, Exchange, Exchanges, Node, cri, grpc, soon};
 
 /// A service that no build of pullproof has heard of.
 const UNKNOWN: &str = "/future.v9.TeleportService/Beam";

@@ -2,12 +2,8 @@
 //! the API server cannot help.
 
 mod adoption;
-#[path = "../support/api.rs"]
-mod api;
 mod fallback;
 mod fast_path;
 mod learning;
 mod rechecks;
 mod site;
-#[path = "../support/mod.rs"]
-mod support;

@@ -1,8 +1,5 @@
 //! The guard's decisions, on the real binary against the scriptable runtime.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod answering;
 mod audit_lines;
 mod exemptions;
@@ -11,7 +8,7 @@ mod gate;
 mod memory;
 mod runtimes;
 
-use support::{Pulled, StartError, app_content, runs};
+use crate::support::{Pulled, StartError, app_content, runs};
 
 fn message(error: StartError) -> String {
     match error {

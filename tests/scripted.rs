@@ -1,0 +1,12 @@
+//! The real binary on a scripted node. These tests need no root and no cluster.
+
+mod support;
+
+mod api;
+mod audit;
+mod commands;
+mod faults;
+mod guard;
+mod install;
+mod registry;
+mod relay;
