@@ -4,12 +4,11 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use secrecy::{ExposeSecret, SecretSlice};
 use zeroize::Zeroizing;
 
 /// What a pull presents to a registry. It cannot be printed, and is wiped with its last clone.
 #[derive(Clone)]
-pub struct Credentials(Arc<[SecretSlice<u8>; 4]>);
+pub struct Credentials(Arc<[Zeroizing<Vec<u8>>; 4]>);
 
 impl Credentials {
     /// `None` when every part is empty, which is an anonymous pull.
@@ -25,23 +24,23 @@ impl Credentials {
     }
 
     pub fn username(&self) -> &[u8] {
-        self.0[0].expose_secret()
+        &self.0[0]
     }
 
     pub fn password(&self) -> &[u8] {
-        self.0[1].expose_secret()
+        &self.0[1]
     }
 
     pub fn identity_token(&self) -> &[u8] {
-        self.0[2].expose_secret()
+        &self.0[2]
     }
 
     pub fn registry_token(&self) -> &[u8] {
-        self.0[3].expose_secret()
+        &self.0[3]
     }
 
     pub(super) fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().map(ExposeSecret::expose_secret)
+        self.0.iter().map(|part| part.as_slice())
     }
 
     /// `text` without these secrets, in the encodings in which a registry might echo them.

@@ -1,10 +1,11 @@
 //! The daemon's configuration file: the operator's text, plus only the keys that install must set.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
-use yamlpatch::{Op, Patch};
+use serde_saphyr::Spanned;
 
 use super::Request;
 use super::files::read_text;
@@ -183,10 +184,11 @@ impl Settings {
 
     fn replaced(&self, key: &str, value: &str) -> Option<String> {
         let body = self.text.trim_start_matches('\u{feff}');
-        let document = yamlpath::Document::new(body).ok()?;
-        let patch = Patch { route: yamlpath::route!(key), operation: Op::Replace(value.into()) };
-        let patched = yamlpatch::apply_yaml_patches(&document, &[patch]).ok()?;
-        Some([&self.text[..self.text.len() - body.len()], patched.source()].concat())
+        let values: BTreeMap<String, Spanned<Value>> = serde_saphyr::from_str(body).ok()?;
+        let old = values.get(key)?.referenced.span();
+        let start = self.text.len() - body.len() + old.byte_offset()? as usize;
+        let end = start + old.byte_len()? as usize;
+        Some([self.text.get(..start)?, value, self.text.get(end..)?].concat())
     }
 
     fn keys(&self) -> Map<String, Value> {
