@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 use super::files::Change;
 use super::layout::Layout;
 use super::live::{self, Live};
+use super::paths::{BINARY, LAST_GOOD_CONFIG, SERVICE, UNITS};
 use super::plan::Plan;
 use super::record::State;
-use super::{BINARY, Record, Removal, Request, SERVICE, Target, UNITS, progress, remove, settings};
+use super::target::progress;
+use super::{Record, Removal, Request, Target, remove, settings};
 use crate::config::Config;
 use crate::proto::admin as api;
 
@@ -229,7 +231,7 @@ impl<'a> Installation<'a> {
 
     /// A ledger that is left behind misses every pull from here on.
     fn leave_old_ledger(&self) {
-        let old = settings::load(&self.target.tree, super::LAST_GOOD_CONFIG);
+        let old = settings::load(&self.target.tree, LAST_GOOD_CONFIG);
         if let Some(old) = old.filter(|old| old.state_dir != self.plan.config.state_dir) {
             remove::mark_bypassed(&self.target.tree, &old);
         }

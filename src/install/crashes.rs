@@ -10,8 +10,8 @@ use std::process::Command;
 
 use jiff::Timestamp;
 
-use super::record::State;
-use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record};
+use super::paths::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG};
+use super::record::{Record, State};
 use crate::config::{Config, DEFAULT_PATH, OnFailure};
 use crate::kubelet::Tree;
 use crate::ledger::StateDir;

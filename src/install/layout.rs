@@ -7,22 +7,15 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::files::{FileError, read_text};
+use super::paths::{
+    HEADER, KUBELET_UNITS, RANCHER_DROP_IN, SERVICE, SOCKET, UNIT_DROP_IN, UNITS, rancher_drop_in,
+    unit_drop_in,
+};
 use super::unit::{self, ExecStart, Unit};
-use super::{HEADER, Record, SERVICE, SOCKET, Target, UNITS};
+use super::{Record, Target};
 use crate::config::Endpoint;
 use crate::kubelet::{ConfigError, Endpoints, Tree};
 use crate::runtime::USUAL_SOCKETS;
-
-pub const KUBELET_UNITS: [&str; 5] = [
-    "k3s.service",
-    "k3s-agent.service",
-    "rke2-server.service",
-    "rke2-agent.service",
-    "kubelet.service",
-];
-/// Drop-ins apply in order of name, and the last one wins.
-const UNIT_DROP_IN: &str = "zz-pullproof.conf";
-const RANCHER_DROP_IN: &str = "zz-pullproof.yaml";
 
 pub struct Layout {
     pub unit: &'static str,
@@ -152,23 +145,6 @@ impl Layout {
         let has_flags = unit::words(&self.command.line).iter().any(|word| word.starts_with("--"));
         has_flags && self.command.file.starts_with(UNITS)
     }
-}
-
-pub fn usual_drop_ins() -> impl Iterator<Item = PathBuf> {
-    let configs = ["k3s", "rke2"].map(|product| Endpoints::rancher_config(product, &[], None));
-    KUBELET_UNITS.map(unit_drop_in).into_iter().chain(configs.map(|path| rancher_drop_in(&path)))
-}
-
-pub fn is_drop_in(path: &Path) -> bool {
-    path.ends_with(UNIT_DROP_IN) || path.ends_with(RANCHER_DROP_IN)
-}
-
-fn unit_drop_in(unit: &str) -> PathBuf {
-    format!("{UNITS}/{unit}.d/{UNIT_DROP_IN}").into()
-}
-
-fn rancher_drop_in(config: &Path) -> PathBuf {
-    Path::new("/").join(config).with_added_extension("d").join(RANCHER_DROP_IN)
 }
 
 fn refuse_unsupported(tree: &Tree) -> Result<(), LayoutError> {

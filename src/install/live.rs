@@ -6,8 +6,10 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use tokio::time::{sleep, timeout};
 
+use super::crashes;
+use super::paths::{BINARY, SERVICE, SOCKET};
 use super::systemctl::Systemd;
-use super::{BINARY, SERVICE, SOCKET, crashes, progress};
+use super::target::progress;
 use crate::config::Config;
 use crate::proto::admin as api;
 use crate::relay::Upstream;

@@ -1,7 +1,6 @@
 //! Which files must change for a node to be as the operator asks. Making a plan changes nothing.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
@@ -9,27 +8,14 @@ use rustix::fs::Access;
 
 use super::files::{Change, FileError, read_link, read_text};
 use super::layout::{Edit, Layout};
-use super::record::{self, Entry, State, hash};
-use super::settings::{self, Settings};
-use super::{
-    BINARY, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, PACKAGED_BINARY, Record, SERVICE, SOCKET,
-    Target, UNITS, remove,
+use super::paths::{
+    BINARY, COMMAND_LINK, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, PACKAGED_BINARY, unit_paths,
 };
+use super::record::{self, Entry, State, programs_and_links};
+use super::settings::{self, Settings};
+use super::{Record, Request, Target};
 use crate::config::{Config, DEFAULT_PATH};
 use crate::kubelet::Tree;
-use crate::policy::Mode;
-
-const COMMAND_LINK: &str = "/usr/local/bin/pullproof";
-
-pub struct Request {
-    pub mode: Option<Mode>,
-    pub config_from: Option<PathBuf>,
-    pub binary: PathBuf,
-    /// Leave the configuration and the kubelet as they are.
-    pub upgrade_only: bool,
-    /// For the kubelet to come through, once it is restarted.
-    pub timeout: Duration,
-}
 
 pub struct Plan {
     pub previous: Option<Record>,
@@ -118,14 +104,14 @@ impl Plan {
     }
 
     fn add_config(&mut self, tree: &Tree, text: String) -> Result<(), FileError> {
-        let copy = claim(tree, &mut self.record, Path::new(LAST_GOOD_CONFIG), text.clone())?;
+        let copy = self.record.plan_write(tree, Path::new(LAST_GOOD_CONFIG), text.clone())?;
         self.last_good.push(copy);
         let path = Path::new(DEFAULT_PATH);
         // What the operator has written is what uninstall must leave.
-        if is_edited(tree, &self.record, path)? {
+        if self.record.is_edited(tree, path)? {
             self.record.files.remove(path);
         }
-        self.service.push(claim(tree, &mut self.record, path, text)?);
+        self.service.push(self.record.plan_write(tree, path, text)?);
         Ok(())
     }
 
@@ -137,14 +123,18 @@ impl Plan {
         let units =
             [service.replace(PACKAGED_BINARY, LAST_GOOD_BINARY), socket.replace(&usual, &listen)];
         for (path, text) in unit_paths().into_iter().zip(units) {
-            if self.record.state == State::Installed && is_edited(tree, &self.record, &path)? {
+            if self.record.state == State::Installed && self.record.is_edited(tree, &path)? {
                 self.warnings.push(format!(
                     "{} has been edited, and stays as it is; move the change into a drop-in \
                      (`systemctl edit`) and delete the file, to get the current one",
                     path.display()
                 ));
             } else {
-                self.service.push(claim(tree, &mut self.record, &path, format!("{HEADER}{text}"))?);
+                self.service.push(self.record.plan_write(
+                    tree,
+                    &path,
+                    format!("{HEADER}{text}"),
+                )?);
             }
         }
         Ok(())
@@ -153,7 +143,7 @@ impl Plan {
     /// Our drop-in must be as we wrote it, or the kubelet may bypass us.
     fn keep_edits(&mut self, tree: &Tree, before: &Record) -> Result<(), FileError> {
         for Change { path, .. } in self.kubelet.iter().filter(|change| change.after.is_some()) {
-            if before.state == State::Installed && is_edited(tree, before, path)? {
+            if before.state == State::Installed && before.is_edited(tree, path)? {
                 let copy = path.with_added_extension("edited");
                 self.service.push(Change::text(tree, &copy, read_text(tree, path)?)?);
                 self.warnings.push(format!(
@@ -184,7 +174,7 @@ pub fn kubelet_changes(
     let mut changes = Vec::new();
     for edit in layout.edits(&config.listen)? {
         changes.push(match edit {
-            Edit::File { path, text } => claim(tree, record, &path, text)?,
+            Edit::File { path, text } => record.plan_write(tree, &path, text)?,
             Edit::Insertion { path, whole, inserted } => {
                 let summary = Some(format!("add{inserted} to ExecStart"));
                 let change = Change { summary, ..Change::text(tree, &path, Some(whole))? };
@@ -194,42 +184,12 @@ pub fn kubelet_changes(
         });
     }
     for (path, entry) in &record.files {
-        if remove::is_for_kubelet(path, entry) && changes.iter().all(|new| new.path != *path) {
-            changes.extend(remove::undo(tree, path, entry)?);
+        if entry.is_for_kubelet(path) && changes.iter().all(|new| new.path != *path) {
+            changes.extend(entry.undo(tree, path)?);
         }
     }
     changes.retain(Change::is_needed);
     Ok(changes)
-}
-
-pub fn unit_paths() -> [PathBuf; 2] {
-    [SERVICE, SOCKET].map(|name| Path::new(UNITS).join(name))
-}
-
-pub fn programs_and_links() -> [(PathBuf, Entry); 5] {
-    let wanted_by = |target, name| {
-        let link = Entry::Link { target: Path::new(UNITS).join(name) };
-        (format!("{UNITS}/{target}.target.wants/{name}").into(), link)
-    };
-    [
-        (BINARY.into(), Entry::Program),
-        (LAST_GOOD_BINARY.into(), Entry::Program),
-        (COMMAND_LINK.into(), Entry::Link { target: BINARY.into() }),
-        wanted_by("sockets", SOCKET),
-        wanted_by("multi-user", SERVICE),
-    ]
-}
-
-/// Plans to write a file, and notes in the record what it replaces.
-fn claim(tree: &Tree, record: &mut Record, path: &Path, text: String) -> Result<Change, FileError> {
-    let original = record.read_without_us(tree, path)?;
-    record.files.insert(path.to_owned(), Entry::Text { sha256: hash(&text), original });
-    Change::text(tree, path, Some(text))
-}
-
-fn is_edited(tree: &Tree, record: &Record, path: &Path) -> Result<bool, FileError> {
-    let Some(Entry::Text { sha256, .. }) = record.files.get(path) else { return Ok(false) };
-    Ok(read_text(tree, path)?.is_some_and(|text| hash(&text) != *sha256))
 }
 
 /// Whether `pullproof` would not be found by a shell, and can be made so.

@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::files::{Change, FileError, read_text};
-use super::{HEADER, layout, plan};
+use super::files::{Change, FileError, read_link, read_text};
+use super::paths::{
+    self, BINARY, COMMAND_LINK, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, SERVICE, SOCKET, UNITS,
+};
+use crate::config::DEFAULT_PATH;
 use crate::kubelet::Tree;
 
 pub const PATH: &str = "/opt/pullproof/install.json";
@@ -58,7 +61,7 @@ pub enum Entry {
 pub enum RecordError {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("{PATH} has format {0}, from a newer pullproof; use {binary}", binary = super::BINARY)]
+    #[error("{PATH} has format {0}, from a newer pullproof; use {BINARY}")]
     Newer(u32),
     #[error("{PATH} is damaged; delete it and run this again, and the files will be searched for")]
     Damaged,
@@ -111,10 +114,27 @@ impl Record {
         })
     }
 
+    /// Plans to write a file, and notes what it replaces.
+    pub(super) fn plan_write(
+        &mut self,
+        tree: &Tree,
+        path: &Path,
+        text: String,
+    ) -> Result<Change, FileError> {
+        let original = self.read_without_us(tree, path)?;
+        self.files.insert(path.to_owned(), Entry::Text { sha256: hash(&text), original });
+        Change::text(tree, path, Some(text))
+    }
+
+    pub(super) fn is_edited(&self, tree: &Tree, path: &Path) -> Result<bool, FileError> {
+        let Some(Entry::Text { sha256, .. }) = self.files.get(path) else { return Ok(false) };
+        Ok(read_text(tree, path)?.is_some_and(|text| hash(&text) != *sha256))
+    }
+
     /// With the record lost, the files that bear our header can still be found.
     fn salvage(tree: &Tree) -> Option<Self> {
         let mut record = Self::new();
-        for path in layout::usual_drop_ins().chain(plan::unit_paths()) {
+        for path in paths::usual_drop_ins().chain(paths::unit_paths()) {
             let text = read_text(tree, &path).ok().flatten();
             if let Some(text) = text.filter(|text| text.starts_with(HEADER)) {
                 record.files.insert(path, Entry::Text { sha256: hash(&text), original: None });
@@ -123,11 +143,62 @@ impl Record {
         if record.files.is_empty() {
             return None;
         }
-        record.files.extend(plan::programs_and_links());
+        record.files.extend(programs_and_links());
         Some(record)
     }
 }
 
-pub fn hash(text: &str) -> String {
+impl Entry {
+    pub fn is_for_kubelet(&self, path: &Path) -> bool {
+        matches!(self, Self::Insertion { .. }) || paths::is_drop_in(path)
+    }
+
+    /// What takes one entry back. Nothing that the operator wrote is lost.
+    pub fn undo(&self, tree: &Tree, path: &Path) -> Result<Vec<Change>, FileError> {
+        Ok(match self {
+            Self::Program => vec![Change::program(tree, path, None)?],
+            Self::Link { target } if read_link(tree, path).as_ref() == Some(target) => {
+                vec![Change::link(tree, path, None)]
+            }
+            Self::Link { .. } => Vec::new(),
+            Self::Insertion { text: ours } => {
+                let rest = read_text(tree, path)?.map(|text| text.replace(ours, ""));
+                let summary = Some(format!("remove{ours} from ExecStart"));
+                vec![Change { summary, ..Change::text(tree, path, rest)? }]
+            }
+            Self::Text { sha256, original } => {
+                let Some(text) = read_text(tree, path)? else { return Ok(Vec::new()) };
+                let restore = Change::text(tree, path, original.clone())?;
+                let is_ours = hash(&text) == *sha256 || path == Path::new(LAST_GOOD_CONFIG);
+                if is_ours || !restore.is_needed() {
+                    vec![restore]
+                } else if path == Path::new(DEFAULT_PATH) {
+                    Vec::new()
+                } else {
+                    vec![
+                        Change::text(tree, &path.with_added_extension("edited"), Some(text))?,
+                        restore,
+                    ]
+                }
+            }
+        })
+    }
+}
+
+pub fn programs_and_links() -> [(PathBuf, Entry); 5] {
+    let wanted_by = |target, name| {
+        let link = Entry::Link { target: Path::new(UNITS).join(name) };
+        (format!("{UNITS}/{target}.target.wants/{name}").into(), link)
+    };
+    [
+        (BINARY.into(), Entry::Program),
+        (LAST_GOOD_BINARY.into(), Entry::Program),
+        (COMMAND_LINK.into(), Entry::Link { target: BINARY.into() }),
+        wanted_by("sockets", SOCKET),
+        wanted_by("multi-user", SERVICE),
+    ]
+}
+
+fn hash(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use anyhow::ensure;
 
-use super::files::{Change, FileError, read_link, read_text};
-use super::layout::{self, KUBELET_UNITS, Layout};
-use super::live::Live;
-use super::record::{self, Entry, State, hash};
-use super::{LAST_GOOD_CONFIG, Record, SERVICE, SOCKET, Target, crashes, progress, settings};
+use super::files::Change;
+use super::layout::Layout;
+use super::live::{self, Live};
+use super::paths::{KUBELET_UNITS, LAST_GOOD_CONFIG, SERVICE, SOCKET};
+use super::record::{self, State};
+use super::target::progress;
+use super::{Record, Target, crashes, settings};
 use crate::config::{Config, DEFAULT_PATH};
 use crate::kubelet::Tree;
 use crate::ledger::StateDir;
@@ -37,7 +39,7 @@ impl<'a> Removal<'a> {
         let config = settings::load(&target.tree, DEFAULT_PATH).unwrap_or_default();
         refuse_if_named(target, &Record::new(), &config).await?;
         ensure!(
-            target.systemd.is_none() || !super::live::kubelet_state(&config).await.connected,
+            target.systemd.is_none() || !live::kubelet_state(&config).await.connected,
             "the kubelet uses {}, which `pullproof install` did not set up; {POINT_BACK}",
             config.listen
         );
@@ -49,8 +51,8 @@ impl<'a> Removal<'a> {
         let Some(record) = Record::load(tree)? else { return Ok(None) };
         let (mut kubelet, mut service) = (Vec::new(), Vec::new());
         for (path, entry) in &record.files {
-            let changes = if is_for_kubelet(path, entry) { &mut kubelet } else { &mut service };
-            changes.extend(undo(tree, path, entry)?.into_iter().filter(Change::is_needed));
+            let changes = if entry.is_for_kubelet(path) { &mut kubelet } else { &mut service };
+            changes.extend(entry.undo(tree, path)?.into_iter().filter(Change::is_needed));
         }
         // Flags go before the drop-in that starts our socket for them.
         kubelet.sort_by_key(|change| change.summary.is_none());
@@ -126,7 +128,7 @@ impl<'a> Removal<'a> {
         let is_due = self.record.kubelet_restart_due || !self.kubelet.is_empty();
         let Some(systemd) = &self.target.systemd else { return Vec::new() };
         // Our drop-in may have been deleted by hand, with no restart since.
-        if !is_due && !super::live::kubelet_state(self.config()).await.connected {
+        if !is_due && !live::kubelet_state(self.config()).await.connected {
             return Vec::new();
         }
         let mut units = Vec::new();
@@ -170,38 +172,6 @@ async fn refuse_if_named(target: &Target, record: &Record, config: &Config) -> a
         config.listen
     );
     Ok(())
-}
-
-pub fn is_for_kubelet(path: &Path, entry: &Entry) -> bool {
-    matches!(entry, Entry::Insertion { .. }) || layout::is_drop_in(path)
-}
-
-/// What takes one entry back. Nothing that the operator wrote is lost.
-pub fn undo(tree: &Tree, path: &Path, entry: &Entry) -> Result<Vec<Change>, FileError> {
-    Ok(match entry {
-        Entry::Program => vec![Change::program(tree, path, None)?],
-        Entry::Link { target } if read_link(tree, path).as_ref() == Some(target) => {
-            vec![Change::link(tree, path, None)]
-        }
-        Entry::Link { .. } => Vec::new(),
-        Entry::Insertion { text: ours } => {
-            let rest = read_text(tree, path)?.map(|text| text.replace(ours, ""));
-            let summary = Some(format!("remove{ours} from ExecStart"));
-            vec![Change { summary, ..Change::text(tree, path, rest)? }]
-        }
-        Entry::Text { sha256, original } => {
-            let Some(text) = read_text(tree, path)? else { return Ok(Vec::new()) };
-            let restore = Change::text(tree, path, original.clone())?;
-            let is_ours = hash(&text) == *sha256 || path == Path::new(LAST_GOOD_CONFIG);
-            if is_ours || !restore.is_needed() {
-                vec![restore]
-            } else if path == Path::new(DEFAULT_PATH) {
-                Vec::new()
-            } else {
-                vec![Change::text(tree, &path.with_added_extension("edited"), Some(text))?, restore]
-            }
-        }
-    })
 }
 
 pub fn mark_bypassed(tree: &Tree, config: &Config) {

@@ -10,6 +10,7 @@ use serde_saphyr::Spanned;
 use super::Request;
 use super::files::read_text;
 use super::layout::{Layout, LayoutError};
+use super::paths::LAST_GOOD_CONFIG;
 use super::unit::Unit;
 use crate::config::{Config, DEFAULT_PATH, Endpoint};
 use crate::kubelet::Tree;
@@ -198,7 +199,7 @@ impl Settings {
 
 /// The configuration that the node last ran well with, or else its present one.
 pub fn installed(tree: &Tree) -> Option<Config> {
-    [super::LAST_GOOD_CONFIG, DEFAULT_PATH].into_iter().find_map(|path| load(tree, path))
+    [LAST_GOOD_CONFIG, DEFAULT_PATH].into_iter().find_map(|path| load(tree, path))
 }
 
 pub fn load(tree: &Tree, path: &str) -> Option<Config> {

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::Record;
 use super::files::{FileError, names_in, read_text};
+use super::paths::UNITS;
 use crate::kubelet::Tree;
 
 /// An earlier one hides the same name in a later one.
 const FOLDERS: [&str; 5] = [
-    super::UNITS,
+    UNITS,
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",
     "/usr/lib/systemd/system",
@@ -47,7 +48,7 @@ impl Unit {
     }
 
     pub fn is_enabled(tree: &Tree, name: &str) -> bool {
-        let wanted = Path::new(super::UNITS).join("multi-user.target.wants");
+        let wanted = Path::new(UNITS).join("multi-user.target.wants");
         names_in(tree, &wanted).iter().any(|wanted| wanted == name)
     }
 

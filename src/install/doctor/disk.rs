@@ -3,10 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::admin;
 use crate::config::{Config, DEFAULT_PATH};
-use crate::install::{BINARY, LAST_GOOD_BINARY};
+use crate::install::paths::{BINARY, LAST_GOOD_BINARY};
 use crate::proto::admin as api;
 
 const LOW_MIB: u64 = 100;

@@ -1,38 +1,16 @@
 //! Checks of a node, each with its fix.
 
 mod disk;
+mod finding;
 mod path;
 mod reach;
 
-use std::fmt::Display;
-
-use serde::Serialize;
+pub use finding::{Finding, Verdict};
 
 use super::{crashes, live};
 use crate::config::Config;
 use crate::proto::admin as api;
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub result: Verdict,
-    pub message: String,
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Ok,
-    /// It may be what the operator wants.
-    Warn,
-    /// Pods are not guarded, or the node is at risk.
-    Fail,
-}
-
-/// A check's name, from which its findings are made.
-#[derive(Clone, Copy)]
-struct Check(&'static str);
+use finding::Check;
 
 /// `file_error` says what is wrong with the configuration file, if anything is.
 pub async fn examine(config: &Config, file_error: Option<String>) -> Vec<Finding> {
@@ -91,19 +69,5 @@ fn mode(mode: &api::ModeState) -> Finding {
             format_args!("{current}, so a pod without proof can still start"),
             "read `pullproof report`, then run `pullproof install --mode enforce`",
         ),
-    }
-}
-
-impl Check {
-    fn ok(self, message: impl Display) -> Finding {
-        Finding { check: self.0, result: Verdict::Ok, message: message.to_string(), fix: None }
-    }
-
-    fn warn(self, message: impl Display, fix: impl Display) -> Finding {
-        Finding { result: Verdict::Warn, fix: Some(fix.to_string()), ..self.ok(message) }
-    }
-
-    fn fail(self, message: impl Display, fix: impl Display) -> Finding {
-        Finding { result: Verdict::Fail, ..self.warn(message, fix) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::config::Config;
 use crate::install::layout::Layout;
 use crate::install::record::State;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::config::{Config, Verify};
 use crate::proto::admin as api;
 use crate::registry::RuntimeRegistryConfig;

@@ -1,0 +1,48 @@
+//! The files and units that install writes or looks for.
+
+use std::path::{Path, PathBuf};
+
+use crate::kubelet::Endpoints;
+
+/// What the service runs. A package's own file may be replaced by anything at any time.
+pub const BINARY: &str = "/opt/pullproof/bin/pullproof";
+pub const LAST_GOOD_BINARY: &str = "/opt/pullproof/bin/pullproof-last-good";
+pub const LAST_GOOD_CONFIG: &str = "/opt/pullproof/last-good.yaml";
+pub const PACKAGED_BINARY: &str = "/usr/bin/pullproof";
+pub const COMMAND_LINK: &str = "/usr/local/bin/pullproof";
+pub const UNITS: &str = "/etc/systemd/system";
+pub const SERVICE: &str = "pullproof.service";
+pub const SOCKET: &str = "pullproof.socket";
+pub const HEADER: &str =
+    "# Written by `pullproof install`, and removed by `pullproof uninstall`.\n";
+pub const KUBELET_UNITS: [&str; 5] = [
+    "k3s.service",
+    "k3s-agent.service",
+    "rke2-server.service",
+    "rke2-agent.service",
+    "kubelet.service",
+];
+/// Drop-ins apply in order of name, and the last one wins.
+pub const UNIT_DROP_IN: &str = "zz-pullproof.conf";
+pub const RANCHER_DROP_IN: &str = "zz-pullproof.yaml";
+
+pub fn unit_paths() -> [PathBuf; 2] {
+    [SERVICE, SOCKET].map(|name| Path::new(UNITS).join(name))
+}
+
+pub fn usual_drop_ins() -> impl Iterator<Item = PathBuf> {
+    let configs = ["k3s", "rke2"].map(|product| Endpoints::rancher_config(product, &[], None));
+    KUBELET_UNITS.map(unit_drop_in).into_iter().chain(configs.map(|path| rancher_drop_in(&path)))
+}
+
+pub fn is_drop_in(path: &Path) -> bool {
+    path.ends_with(UNIT_DROP_IN) || path.ends_with(RANCHER_DROP_IN)
+}
+
+pub fn unit_drop_in(unit: &str) -> PathBuf {
+    format!("{UNITS}/{unit}.d/{UNIT_DROP_IN}").into()
+}
+
+pub fn rancher_drop_in(config: &Path) -> PathBuf {
+    Path::new("/").join(config).with_added_extension("d").join(RANCHER_DROP_IN)
+}
