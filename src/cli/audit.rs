@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -34,14 +33,11 @@ pub enum AuditCommand {
 }
 
 impl AuditCommand {
-    pub fn run(
-        self,
-        default_log: impl FnOnce() -> anyhow::Result<PathBuf>,
-    ) -> anyhow::Result<ExitCode> {
+    pub fn run(self, default_log: impl FnOnce() -> anyhow::Result<PathBuf>) -> anyhow::Result<()> {
         let Self::Tail(args) = self;
         let log = args.audit_log.clone().map_or_else(default_log, Ok)?;
         args.run(&log)?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -1,6 +1,5 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -32,7 +31,7 @@ pub enum ConfigCommand {
 }
 
 impl ConfigCommand {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Check { file, config, output } => {
                 let path = file.or(config).unwrap_or(DEFAULT_PATH.into());
@@ -65,6 +64,6 @@ impl ConfigCommand {
                 }
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

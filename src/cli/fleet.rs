@@ -12,13 +12,6 @@ use crate::fleet;
 
 #[derive(clap::Subcommand)]
 pub enum FleetCommand {
-    /// What the Helm chart's pods run
-    #[command(subcommand, hide = true)]
-    Fleet(Role),
-}
-
-#[derive(clap::Subcommand)]
-pub enum Role {
     /// Bring this node in line with the chart's values, taking turns with the others
     Agent(fleet::Settings),
     /// Exit with 0 if the agent has done so
@@ -34,18 +27,17 @@ pub enum Role {
 
 impl FleetCommand {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self::Fleet(role) = self;
-        match role {
-            Role::Agent(settings) => {
+        match self {
+            Self::Agent(settings) => {
                 start_logging(Level::INFO);
                 match fleet::run(settings).await? {}
             }
-            Role::Ready { file } if file.exists() => Ok(ExitCode::SUCCESS),
-            Role::Ready { .. } => {
+            Self::Ready { file } if file.exists() => Ok(ExitCode::SUCCESS),
+            Self::Ready { .. } => {
                 println!("this node is not as the values ask; the installer's log says why");
                 Ok(ANSWER_IS_NO.into())
             }
-            Role::Enter { root, program, arguments } => {
+            Self::Enter { root, program, arguments } => {
                 match fleet::enter(&root, &program, &arguments)? {}
             }
         }

@@ -1,5 +1,3 @@
-use std::process::ExitCode;
-
 use super::fields::short_id;
 use super::locate::{Locate, Source};
 use super::output::{OutputArgs, Table, print_json};
@@ -18,14 +16,14 @@ pub struct ImagesArgs {
 }
 
 impl ImagesArgs {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         let reply = match self.locate.source()? {
             Source::Daemon(mut daemon) => daemon.images(api::ImagesRequest {}).await?.into_inner(),
             Source::Files(files) => files.images(),
         };
         if self.output.is_json() {
             print_json(&reply)?;
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         let mut table = Table::new(["IMAGE", "ID", "STANDING", "PROOFS", "NEXT EXPIRY", "WHY"]);
         for image in &reply.images {
@@ -39,6 +37,6 @@ impl ImagesArgs {
             ]);
         }
         table.print()?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

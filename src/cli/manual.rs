@@ -1,11 +1,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
-
-use super::Cli;
 
 #[derive(clap::Subcommand)]
 pub enum ManualCommand {
@@ -18,18 +14,18 @@ pub enum ManualCommand {
 }
 
 impl ManualCommand {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self, mut cli: clap::Command) -> anyhow::Result<()> {
         let mut text = Vec::new();
         match self {
             Self::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "pullproof", &mut text)
+                clap_complete::generate(shell, &mut cli, "pullproof", &mut text)
             }
-            Self::Man { dir: None } => clap_mangen::Man::new(Cli::command()).render(&mut text)?,
+            Self::Man { dir: None } => clap_mangen::Man::new(cli).render(&mut text)?,
             Self::Man { dir: Some(dir) } => std::fs::create_dir_all(&dir)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+                .and_then(|()| clap_mangen::generate_to(cli, &dir))
                 .with_context(|| format!("cannot write the man pages into {}", dir.display()))?,
         }
         io::stdout().write_all(&text)?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -2,25 +2,27 @@
 
 mod audit;
 mod config;
+mod doctor;
 mod explain;
 mod fields;
 mod fleet;
 mod images;
+mod install;
 mod locate;
 mod manual;
 mod mode;
-mod node;
 mod output;
 mod report;
 mod revoke;
 mod serve;
+mod service;
 mod status;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::text::printable;
 
@@ -70,9 +72,14 @@ enum Command {
     /// Check or show the configuration
     #[command(subcommand)]
     Config(config::ConfigCommand),
-    #[command(flatten)]
-    Node(node::NodeCommand),
-    #[command(flatten)]
+    Install(install::InstallArgs),
+    Uninstall(install::UninstallArgs),
+    Doctor(doctor::DoctorArgs),
+    /// What the systemd unit runs
+    #[command(subcommand, hide = true)]
+    Service(service::ServiceCommand),
+    /// What the Helm chart's pods run
+    #[command(subcommand, hide = true)]
     Fleet(fleet::FleetCommand),
     #[command(flatten)]
     Manual(manual::ManualCommand),
@@ -106,19 +113,25 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Serve(args) => args.run().await,
-            Self::Status(args) => args.run().await,
-            Self::Explain(args) => args.run().await,
-            Self::Images(args) => args.run().await,
-            Self::Audit { config, command } => command.run(|| locate::audit_log(config)),
-            Self::Report { config, args } => args.run(|| locate::audit_log(config)),
-            Self::Revoke(args) => args.run().await,
-            Self::Mode(args) => args.run().await,
-            Self::Config(command) => command.run().await,
-            Self::Node(command) => command.run().await,
-            Self::Fleet(command) => command.run().await,
-            Self::Manual(command) => command.run(),
+            // These answer a question, and their exit code says yes or no.
+            Self::Status(args) => return args.run().await,
+            Self::Explain(args) => return args.run().await,
+            Self::Report { config, args } => return args.run(|| locate::audit_log(config)),
+            Self::Doctor(args) => return args.run().await,
+            Self::Fleet(command) => return command.run().await,
+
+            Self::Serve(args) => args.run().await?,
+            Self::Images(args) => args.run().await?,
+            Self::Audit { config, command } => command.run(|| locate::audit_log(config))?,
+            Self::Revoke(args) => args.run().await?,
+            Self::Mode(args) => args.run().await?,
+            Self::Config(command) => command.run().await?,
+            Self::Install(args) => args.run().await?,
+            Self::Uninstall(args) => args.run().await?,
+            Self::Service(command) => command.run().await?,
+            Self::Manual(command) => command.run(Cli::command())?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 

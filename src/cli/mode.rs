@@ -1,5 +1,3 @@
-use std::process::ExitCode;
-
 use super::fields::heading;
 use super::locate::Locate;
 use super::output::{OutputArgs, print_json};
@@ -26,7 +24,7 @@ pub struct ModeArgs {
 }
 
 impl ModeArgs {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         let mode = Some(self.mode).filter(|mode| mode != "reset");
         let for_millis =
             self.period.map(|period| u64::try_from(period.0.as_millis())).transpose()?;
@@ -42,6 +40,6 @@ impl ModeArgs {
         } else {
             heading(format_args!("The mode is {}.", describe_mode(&state)))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -1,6 +1,5 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -57,7 +56,7 @@ pub struct RevokeArgs {
 }
 
 impl RevokeArgs {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         let request = api::RevokeRequest {
             image: self.image.or(self.name),
             repository: self.repository,
@@ -78,7 +77,7 @@ impl RevokeArgs {
             "the revocation holds now, but is not on disk and would not survive a restart; free \
              space in the state folder, and see that `pullproof status` no longer warns"
         );
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -1,6 +1,5 @@
 use std::io;
 use std::net::SocketAddr;
-use std::process::ExitCode;
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -62,10 +61,10 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         start_logging(self.log_level);
         daemon::run(|| self.load()).await?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
     fn load(&self) -> anyhow::Result<Config> {

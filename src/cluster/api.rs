@@ -12,19 +12,28 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{self, Response};
-use super::watchdog::{self, Health};
+use super::watchdog::{self, ApiState, DEADLINE, Health};
 use super::weak_map::WeakMap;
-use super::{ApiError, ApiState};
 use crate::text::{clipped, printable};
 
-/// For the server to answer one request.
-pub const DEADLINE: Duration = Duration::from_secs(2);
 /// For a caller, who in a rollout first waits behind other requests. An outage cuts that short.
 pub const PATIENCE: Duration = Duration::from_secs(4);
 /// How long an answer, or a failure, stands in for asking again.
 pub const REUSE: Duration = Duration::from_secs(2);
 /// Counted for each namespace, so that none waits behind another.
 const CONCURRENT_REQUESTS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    #[error("there is no kubeconfig")]
+    Off,
+    #[error("the API server is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the API server knows no such pod on this node")]
+    Gone,
+    #[error("the API server refuses: {0}")]
+    Forbidden(String),
+}
 
 pub struct Api {
     health: Arc<Health>,

@@ -15,6 +15,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use api::ApiError;
 use api::{Api, PATIENCE};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -22,11 +23,9 @@ use pod::PodSlot;
 pub use pod::{PodSpec, PullPolicy};
 use secret::{Content, Secrets};
 use tokio::time::{Instant, timeout, timeout_at};
+pub use watchdog::ApiState;
 
 use crate::credentials::keyring::{Keyring, MAX_ENTRIES};
-
-/// A pod's further secrets count as unreadable, which leaves them to the kubelet.
-const MAX_SECRETS_PER_POD: usize = 32;
 
 #[derive(Default)]
 pub struct Cluster {
@@ -39,26 +38,6 @@ struct Session {
     api: Api,
     pods: Mutex<HashMap<pod::Identity, Arc<PodSlot>>>,
     secrets: Secrets,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ApiState {
-    Off,
-    Untried,
-    Up,
-    Down(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ApiError {
-    #[error("there is no kubeconfig")]
-    Off,
-    #[error("the API server is unavailable: {0}")]
-    Unavailable(String),
-    #[error("the API server knows no such pod on this node")]
-    Gone,
-    #[error("the API server refuses: {0}")]
-    Forbidden(String),
 }
 
 #[derive(Debug, Default)]
@@ -119,7 +98,8 @@ impl Cluster {
         let (names, beyond_limit) = pod.secrets_by_limit();
         let contents = join_all(names.iter().map(|name| {
             let slot = session.secrets.slot(&pod.namespace, name);
-            let refresh = tokio::spawn(slot.clone().refresh(session.clone()));
+            let (refreshed, session) = (slot.clone(), session.clone());
+            let refresh = tokio::spawn(async move { refreshed.refresh(&session.api).await });
             async move {
                 // Whatever became of the refresh, the last value serves.
                 let _ = timeout_at(deadline, refresh).await;

@@ -7,11 +7,12 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::api::{Api, REUSE};
+use super::api::{Api, ApiError, REUSE};
 use super::secret::{SecretSlot, Secrets};
-use super::{ApiError, MAX_SECRETS_PER_POD};
 use crate::text::clipped;
 
+/// A pod's further secrets count as unreadable, which leaves them to the kubelet.
+const MAX_SECRETS_PER_POD: usize = 32;
 /// How the Node authorizer words its 403 for a pod that is not, or no longer, on this node.
 const NOT_ON_THIS_NODE: &str = "no relationship found between node";
 

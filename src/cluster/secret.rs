@@ -10,9 +10,8 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use zeroize::Zeroizing;
 
-use super::api::REUSE;
+use super::api::{Api, ApiError, REUSE};
 use super::weak_map::WeakMap;
-use super::{ApiError, Session};
 use crate::credentials::keyring::{Keyring, KeyringError};
 
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -69,7 +68,7 @@ impl SecretSlot {
     }
 
     /// Asks the API server, unless the entry is fresh or becomes so while we wait our turn.
-    pub(super) async fn refresh(self: Arc<Self>, session: Arc<Session>) {
+    pub async fn refresh(&self, api: &Api) {
         let wanted = self.entry.lock().generation;
         let is_fresh = || {
             let fresh = self.entry.lock().fresh;
@@ -80,7 +79,7 @@ impl SecretSlot {
             return;
         }
         let generation = self.entry.lock().generation;
-        let answer = session.api.get("secrets", &self.namespace, &self.name, parse).await;
+        let answer = api.get("secrets", &self.namespace, &self.name, parse).await;
         let mut entry = self.entry.lock();
         let (lifetime, problem) = entry.take_in(answer);
         entry.fresh = Some((generation, Instant::now() + lifetime));

@@ -10,15 +10,23 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ApiState;
-use super::api::DEADLINE;
 use super::connection::{self, Connection};
 
+/// For the server to answer one request.
+pub const DEADLINE: Duration = Duration::from_secs(2);
 pub const SILENCE: &str = "it did not answer in time";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Open to every client, and it fails when the server's storage does.
 const PROBE_PATH: &str = "/readyz";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ApiState {
+    Off,
+    Untried,
+    Up,
+    Down(String),
+}
 
 pub struct Health {
     state: watch::Sender<ApiState>,

@@ -1,18 +1,50 @@
 //! Decides what this node does next.
 
+use std::convert::Infallible;
+use std::fs;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::time::{Instant, sleep};
 
 use super::host::Host;
 use super::job::Job;
 use super::turn::Turns;
 use super::wanted::{Revision, State, Wanted};
-use super::{PAUSE, Settings, log, taint};
+use super::{Settings, taint};
+use crate::text::printable;
 
 const KUBELET_DEADLINE: Duration = Duration::from_secs(180);
+const API_DEADLINE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_secs(2);
+const LONG_PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Agent<'a> {
+/// Runs until the pod ends. Errors are retried, since a restart would only hide them.
+pub async fn run(settings: Settings) -> anyhow::Result<Infallible> {
+    fs::remove_file(&settings.ready_file).ok();
+    let mut agent = Agent::new(&settings, connect().await?)?;
+    let mut last_report = String::new();
+    loop {
+        let (report, is_ready, pause) = match agent.step().await {
+            Ok(Progress::Done(report)) => (report.to_owned(), true, LONG_PAUSE),
+            Ok(Progress::Pending(report)) => (report, false, PAUSE),
+            Ok(Progress::Stopped(report)) => (report, false, LONG_PAUSE),
+            Err(error) => (format!("{error:#}"), false, LONG_PAUSE),
+        };
+        if report != last_report {
+            log(&report);
+            if is_ready {
+                fs::write(&settings.ready_file, "").context("cannot write the ready file")?;
+            } else {
+                fs::remove_file(&settings.ready_file).ok();
+            }
+            last_report = report;
+        }
+        sleep(jittered(pause)).await;
+    }
+}
+
+struct Agent<'a> {
     settings: &'a Settings,
     client: kube::Client,
     host: Host,
@@ -22,7 +54,7 @@ pub struct Agent<'a> {
     taint_to_lift: Option<&'a str>,
 }
 
-pub enum Progress {
+enum Progress {
     Done(&'static str),
     Pending(String),
     /// It takes an operator to go on.
@@ -36,7 +68,7 @@ enum Comparison {
 }
 
 impl<'a> Agent<'a> {
-    pub fn new(settings: &'a Settings, client: kube::Client) -> anyhow::Result<Self> {
+    fn new(settings: &'a Settings, client: kube::Client) -> anyhow::Result<Self> {
         Ok(Self {
             host: Host::new(&settings.host_root, &settings.work_dir)?,
             turns: Turns::new(client.clone(), &settings.lease, &settings.node),
@@ -47,7 +79,7 @@ impl<'a> Agent<'a> {
         })
     }
 
-    pub async fn step(&mut self) -> anyhow::Result<Progress> {
+    async fn step(&mut self) -> anyhow::Result<Progress> {
         if let Some(job) = Job::find(&self.host)? {
             self.compared = self.conclude(job).await?;
         }
@@ -137,4 +169,21 @@ impl<'a> Agent<'a> {
         }
         Ok(Progress::Done("pullproof is installed, and the kubelet comes through it"))
     }
+}
+
+async fn connect() -> anyhow::Result<kube::Client> {
+    let mut config = kube::Config::infer().await.context("the pod has no service account token")?;
+    config.read_timeout = Some(API_DEADLINE);
+    config.write_timeout = Some(API_DEADLINE);
+    Ok(config.try_into()?)
+}
+
+fn log(text: &str) {
+    text.lines().for_each(|line| tracing::info!("{}", printable(line)));
+}
+
+/// A DaemonSet's pods start together, and would otherwise all ask the API server together.
+fn jittered(pause: Duration) -> Duration {
+    let fraction = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
+    pause.mul_f64(0.5 + fraction)
 }

@@ -13,15 +13,13 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::wanted::State;
-
-pub const OWN_BINARY: &str = "/proc/self/exe";
+use super::wanted::{OWN_BINARY, State};
+use crate::install::NO_CHANGE;
 
 const BINARY: &str = "pullproof";
 const CONFIG: &str = "config.yaml";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(120);
-const NOTHING_TO_CHANGE: &str = "Nothing would change.";
 
 pub struct Host {
     root: PathBuf,
@@ -100,7 +98,7 @@ impl Host {
         let mut command = self.command_for(state);
         command.push("--dry-run".into());
         let plan = self.run_to_success(&command).await?;
-        Ok(plan.trim() != NOTHING_TO_CHANGE)
+        Ok(plan.trim() != NO_CHANGE)
     }
 
     pub async fn kubelet_comes_through(&self) -> Result<bool, HostError> {

@@ -6,8 +6,9 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::host::OWN_BINARY;
 use crate::config::{Config, ConfigError};
+
+pub const OWN_BINARY: &str = "/proc/self/exe";
 
 pub struct Wanted {
     pub state: State,

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::reference::{canonical_host, split_host};
+use super::host::canonical_host;
+use super::reference::split_host;
 use super::{Host, ParseError, Repository};
 use crate::text::serde_as_string;
 

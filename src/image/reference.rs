@@ -5,12 +5,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::host::{DOCKER_HUB, canonical_host, is_host, is_path_component};
 use super::{Digest, Host, ImageId, ParseError};
 use crate::text::serde_as_string;
 
-const DOCKER_HUB: &str = "docker.io";
 const MAX_PATH_LENGTH: usize = 255;
-const MAX_HOST_LENGTH: usize = 261;
 const MAX_TAG_LENGTH: usize = 128;
 
 /// An image name: `[host/]path[:tag][@digest]`.
@@ -120,11 +119,6 @@ impl fmt::Display for Repository {
 
 serde_as_string!(Repository);
 
-/// Docker Hub under the one name that repositories use for it.
-pub(super) fn canonical_host(host: &str) -> &str {
-    if host == "index.docker.io" { DOCKER_HUB } else { host }
-}
-
 /// The first component is a host only if it could not be a Docker Hub account.
 pub(super) fn split_host(name: &str) -> (Option<&str>, &str) {
     match name.split_once('/') {
@@ -137,35 +131,6 @@ pub(super) fn split_host(name: &str) -> (Option<&str>, &str) {
         }
         _ => (None, name),
     }
-}
-
-pub(super) fn is_host(host: &str) -> bool {
-    let name = match host.rsplit_once(':') {
-        Some((name, port)) if !port.is_empty() && port.bytes().all(|b| b.is_ascii_digit()) => name,
-        _ => host,
-    };
-    let is_label = |label: &str| {
-        has_alphanumeric_ends(label)
-            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
-    };
-    host.len() <= MAX_HOST_LENGTH
-        && match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-            // The runtimes' grammar lets `my_registry.example` pass as a path, and they dial it.
-            None => name.split('.').all(is_label) || is_path_component(host),
-        }
-}
-
-fn is_path_component(component: &str) -> bool {
-    has_alphanumeric_ends(component)
-        && component
-            .split(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
-            .all(|gap| matches!(gap, "." | "_" | "__") || gap.bytes().all(|b| b == b'-'))
-}
-
-fn has_alphanumeric_ends(text: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric) && text.ends_with(alphanumeric)
 }
 
 fn is_tag(tag: &str) -> bool {

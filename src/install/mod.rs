@@ -25,3 +25,6 @@ pub use record::Record;
 pub use remove::Removal;
 pub use request::Request;
 pub use target::Target;
+
+/// All that a dry run prints when it is so. Scripts and the DaemonSet compare with it.
+pub const NO_CHANGE: &str = "Nothing would change.";

@@ -26,6 +26,7 @@ use providers::Providers;
 pub use settings::PullLimits;
 use settings::Settings;
 pub use tree::Tree;
+pub use yaml::ConfigError;
 
 use crate::credentials::keyring::Keyring;
 use crate::image::Repository;
@@ -45,15 +46,6 @@ pub struct Kubelet {
     own_check: Option<bool>,
     providers: Providers,
     docker_config: DockerConfig,
-}
-
-/// A file of the kubelet's that we cannot use. It never quotes the file, which may hold secrets.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("cannot read {path:?}: {source}")]
-    Read { path: PathBuf, source: std::io::Error },
-    #[error("{path:?} is not {expected}")]
-    Invalid { path: PathBuf, expected: &'static str },
 }
 
 impl Kubelet {

@@ -5,7 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::ConfigError;
+/// A file of the kubelet's that we cannot use. It never quotes the file, which may hold secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot read {path:?}: {source}")]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error("{path:?} is not {expected}")]
+    Invalid { path: PathBuf, expected: &'static str },
+}
 
 pub type Mapping = Map<String, Value>;
 

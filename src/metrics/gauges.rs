@@ -7,8 +7,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use super::PREFIX;
 use crate::policy::Mode;
+
+pub const PREFIX: &str = "pullproof";
 
 /// The daemon's state, read afresh for each request.
 #[derive(Clone, Debug, Default)]

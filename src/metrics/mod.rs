@@ -18,12 +18,12 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 pub use gauges::Gauges;
+use gauges::PREFIX;
 pub use server::serve;
 
 use crate::audit::{EventKind, Outcome};
 use crate::policy::Reason;
 
-const PREFIX: &str = "pullproof";
 const CALL_BUCKETS: [f64; 10] = [0.0001, 0.00025, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
 const CHECK_BUCKETS: [f64; 10] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 

@@ -4,7 +4,7 @@ use http::Method;
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256, Sha384, Sha512};
 
-use super::off_thread;
+use super::blocking::off_thread;
 use super::session::Session;
 use super::transport::read_body;
 use crate::image::{Digest, ImageId};

@@ -4,6 +4,7 @@
 //! [`Diagnosis`]. That is why this is not the `oci-client` crate, which reads bodies of any size,
 //! offers no control of redirects and knows no identity tokens.
 
+mod blocking;
 mod challenge;
 mod content;
 mod session;
@@ -25,6 +26,7 @@ use parking_lot::Mutex;
 use crate::credentials::Credentials;
 use crate::image::{ImageId, Repository};
 use crate::policy::{Diagnosis, Failure};
+use blocking::off_thread;
 use session::Session;
 pub use settings::RuntimeRegistryConfig;
 use slots::Slots;
@@ -93,14 +95,4 @@ async fn in_time(question: impl Future<Output = Result<(), Diagnosis>>) -> Resul
     tokio::time::timeout(TIME_LIMIT, question).await.unwrap_or_else(|_| {
         Err(Diagnosis::new(Failure::Outage, "the registry did not answer in time"))
     })
-}
-
-/// Keeps file reads and long parses off the thread that relays the kubelet's calls.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Cancelled, which happens only while the whole runtime shuts down.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

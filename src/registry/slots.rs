@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::TIME_LIMIT;
 use crate::image::Host;
 use crate::policy::{Diagnosis, Failure};
 
+const MAX_WAIT: Duration = Duration::from_secs(10);
 pub const PER_HOST: usize = 4;
 const PER_NAMESPACE: usize = 16;
 
@@ -31,7 +32,7 @@ impl Slots {
         let both = async {
             Some([of_host.acquire_owned().await.ok()?, of_namespace.acquire_owned().await.ok()?])
         };
-        tokio::time::timeout(TIME_LIMIT, both).await.ok().flatten().ok_or_else(|| {
+        tokio::time::timeout(MAX_WAIT, both).await.ok().flatten().ok_or_else(|| {
             let cause = "this namespace has too many registry requests in flight";
             Diagnosis::new(Failure::TooManyChecks, cause)
         })

@@ -4,10 +4,11 @@
 
 mod authority;
 mod buffered;
-mod call;
 mod framing;
+mod interceptor;
 mod listener;
 mod place;
+mod reply;
 mod server;
 mod socket;
 mod stream;
@@ -15,47 +16,12 @@ mod stream;
 mod tests;
 mod upstream;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-pub use call::{Call, Reply};
 pub use framing::FramingError;
+pub use interceptor::{Call, Interceptor, Peer};
 pub use listener::Listener;
+pub use reply::Reply;
 pub use server::serve;
 pub use upstream::Upstream;
-
-/// Decides which calls are more than relayed, and answers those.
-pub trait Interceptor: Send + Sync + 'static {
-    /// Which of the intercepted methods a call is for.
-    type Method: Copy + Send + Sync + 'static;
-    /// What the interceptor knows of one connection.
-    type Client: Clone + Send + Sync + 'static;
-
-    /// Called once for every connection.
-    fn connected(self: &Arc<Self>, peer: Peer) -> Self::Client;
-
-    /// Called once for every call. `None` relays it.
-    fn route(&self, client: &Self::Client, path: &str) -> Option<Self::Method>;
-
-    /// Answers a routed call. The future is dropped if the client cancels or goes away.
-    fn intercept(
-        self: Arc<Self>,
-        method: Self::Method,
-        client: Self::Client,
-        call: Call,
-    ) -> impl Future<Output = Reply> + Send;
-
-    /// The time a relayed call spent here before it was handed to the runtime.
-    fn relayed(&self, _added: Duration) {}
-}
-
-/// The process at the other end of a connection, by `SO_PEERCRED`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Peer {
-    /// `None` if the process is outside our PID namespace.
-    pub pid: Option<i32>,
-    pub uid: u32,
-}
 
 /// What one stream may have in flight towards us, and so most of what a stalled one makes us hold.
 const STREAM_WINDOW: u32 = 1 << 20;

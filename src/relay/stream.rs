@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::STREAM_WINDOW;
-use super::call::{Reply, reset_reason, runtime_lost, trailers_of};
+use super::reply::{Reply, reset_reason, runtime_lost, trailers_of};
 use super::upstream::Upstream;
 
 /// The one CRI call that never ends by itself, and so is not waited for on shutdown.

@@ -12,12 +12,13 @@ use h2::client::{Builder, ResponseFuture, SendRequest};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Request, Response, Uri};
+use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::net::UnixStream;
 use tonic::Status;
 
-use super::buffered::Buffered;
-use super::call::{Call, runtime_lost};
+use super::buffered::{BufferError, Buffered};
+use super::reply::{Reply, runtime_lost, too_large};
 use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW, socket};
 
 /// A handle on the runtime. Clones share one connection, and it serves as a tonic transport for
@@ -55,6 +56,26 @@ impl Upstream {
 
     fn with(candidates: Vec<PathBuf>, chosen: OnceLock<PathBuf>) -> Self {
         Self(Arc::new(Shared { candidates, chosen, link: Link::Untried.into() }))
+    }
+
+    /// Sends a whole request, and waits for the whole reply.
+    pub(super) async fn exchange(&self, request: Request<Buffered>) -> Reply {
+        let (head, body) = request.into_parts();
+        let (response, mut stream) = match self.open(head, body.is_end_stream()).await {
+            Ok(opened) => opened,
+            Err(status) => return Reply::error(status),
+        };
+        // If this fails, the response tells why.
+        body.send(&mut stream).ok();
+        let (head, body) = match response.await {
+            Ok(response) => response.into_parts(),
+            Err(error) => return Reply::broken(&error),
+        };
+        match Buffered::read(body).await {
+            Ok(body) => Reply(Ok(Response::from_parts(head, body))),
+            Err(BufferError::TooLarge) => too_large("the runtime's reply"),
+            Err(BufferError::Broken(error)) => Reply::broken(&error),
+        }
     }
 
     /// Sends a request's headers. `is_all` says that no body follows.
@@ -126,10 +147,7 @@ impl tower::Service<Request<tonic::body::Body>> for Upstream {
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let body = Buffered { data: body.collect().await?.to_bytes(), trailers: None };
-            Call { request: Request::from_parts(head, body), upstream }
-                .forward()
-                .await
-                .into_response()
+            upstream.exchange(Request::from_parts(head, body)).await.into_response()
         })
     }
 }

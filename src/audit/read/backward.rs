@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::MAX_LINE_BYTES;
+use super::line::MAX_LINE_BYTES;
 
 const CHUNK_BYTES: u64 = 64 << 10;
 

@@ -1,6 +1,6 @@
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::MAX_LINE_BYTES;
+use super::line::MAX_LINE_BYTES;
 
 /// Reads lines in bounded memory.
 pub struct Forward<R> {

@@ -6,6 +6,9 @@ use crate::audit::{EventKind, Outcome};
 use crate::image::ImageId;
 use crate::policy::Reason;
 
+/// We write far shorter lines. A longer one is damage, and is not held in memory.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
 /// A line as read. Its words stay text, since a later version may know more of them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -19,8 +19,6 @@ pub use tail::{Backlog, Item, Tail};
 use backward::Backward;
 use files::LogFile;
 
-/// We write far shorter lines. A longer one is damage, and is not held in memory.
-const MAX_LINE_BYTES: usize = 1 << 20;
 const RECENT_BYTES: usize = 32 << 20;
 
 /// The last `limit` lines that `keep` accepts, newest last, from the last 32 MiB of the log and its

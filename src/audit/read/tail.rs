@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use super::backward::Backward;
 use super::files::LogFile;
 use super::filter::Sieve;
-use super::{Backward, Filter, Forward, Line};
+use super::{Filter, Forward, Line};
 
 /// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
 const OLD_LINES_TO_STOP: usize = 5000;

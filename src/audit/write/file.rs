@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::AuditSettings;
-use super::sink::Stream;
+use super::stream::Stream;
 use crate::audit::cannot;
 
 const OWNER_ONLY: u32 = 0o600;

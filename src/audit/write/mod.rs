@@ -5,46 +5,31 @@ mod entry;
 mod file;
 mod fold;
 mod queue;
+mod settings;
 mod sink;
+mod stream;
 mod writer;
 
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-pub use sink::Destination;
+pub use settings::{AuditSettings, Destination};
 
 use super::Event;
 use entry::{Entry, Origin};
-use queue::Queue;
+use queue::{Queue, Shared};
 use sink::Sink;
 use writer::Writer;
 
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct AuditSettings {
-    /// A file, `stdout`, `-` or `journald`.
-    pub destination: PathBuf,
-    /// The size at which the file is rotated. Zero means never.
-    pub max_bytes: u64,
-    /// How many rotated files are kept.
-    pub max_files: u32,
-    pub cluster: Option<String>,
-}
-
 pub struct AuditLog(Arc<Shared>);
-
-struct Shared {
-    queue: Mutex<Queue>,
-    changed: Condvar,
-}
 
 impl AuditLog {
     /// Fails only if the destination can never work. A full or read-only disk may recover.

@@ -1,11 +1,18 @@
 use std::time::Instant;
 
+use parking_lot::{Condvar, Mutex};
+
 use super::AuditSettings;
 use super::entry::{Entry, Origin};
 use super::fold::Folder;
 use crate::policy::Mode;
 
 const MAX_BYTES: usize = 2 << 20;
+
+pub struct Shared {
+    pub queue: Mutex<Queue>,
+    pub changed: Condvar,
+}
 
 /// What callers and the writing thread share. Nobody does I/O while holding it.
 pub struct Queue {

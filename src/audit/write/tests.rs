@@ -2,6 +2,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::Value;

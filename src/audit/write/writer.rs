@@ -1,9 +1,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::AuditSettings;
 use super::entry::Entry;
+use super::queue::Shared;
 use super::sink::Sink;
-use super::{AuditSettings, Shared};
 use crate::audit::{Event, EventKind, Outcome};
 use crate::policy::Reason;
 

@@ -9,8 +9,26 @@ use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use zeroize::Zeroizing;
 
-use super::{KeyringError, MAX_CONFIG_BYTES};
 use crate::credentials::{Credentials, decode_auth};
+
+/// Far above what tools write, and low enough that tenants' secrets cannot fill our memory.
+pub const MAX_CONFIG_BYTES: usize = 128 * 1024;
+pub const MAX_ENTRIES: usize = 256;
+
+/// Why a docker config is of no use. It never quotes the config.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyringError {
+    #[error("it starts with a byte-order mark, which the kubelet rejects; save it as plain UTF-8")]
+    ByteOrderMark,
+    #[error("it is not JSON (line {line}, column {column})")]
+    Syntax { line: usize, column: usize },
+    #[error("a value has the wrong type for a docker config (line {line}, column {column})")]
+    Shape { line: usize, column: usize },
+    #[error("an \"auth\" value is not base64 of user:password")]
+    Auth,
+    #[error("it has over {MAX_CONFIG_BYTES} bytes or {MAX_ENTRIES} registries; split it")]
+    TooLarge,
+}
 
 pub type Logins = BTreeMap<String, Option<Credentials>>;
 

@@ -6,14 +6,12 @@ mod location;
 #[cfg(test)]
 mod tests;
 
+pub use json::{KeyringError, MAX_CONFIG_BYTES, MAX_ENTRIES};
 use location::Location;
 
 use super::Credentials;
 use crate::image::Repository;
 
-/// Far above what tools write, and low enough that tenants' secrets cannot fill our memory.
-pub const MAX_CONFIG_BYTES: usize = 128 * 1024;
-pub const MAX_ENTRIES: usize = 256;
 const DOCKER_HUB_KEY: &str = "index.docker.io";
 
 /// The credentials of one docker config, by the registries they are for.
@@ -27,21 +25,6 @@ struct Entry {
     location: Location,
     /// `None` where a credential helper holds them. The kubelet then pulls anonymously.
     credentials: Option<Credentials>,
-}
-
-/// Why a docker config is of no use. It never quotes the config.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KeyringError {
-    #[error("it starts with a byte-order mark, which the kubelet rejects; save it as plain UTF-8")]
-    ByteOrderMark,
-    #[error("it is not JSON (line {line}, column {column})")]
-    Syntax { line: usize, column: usize },
-    #[error("a value has the wrong type for a docker config (line {line}, column {column})")]
-    Shape { line: usize, column: usize },
-    #[error("an \"auth\" value is not base64 of user:password")]
-    Auth,
-    #[error("it has over {MAX_CONFIG_BYTES} bytes or {MAX_ENTRIES} registries; split it")]
-    TooLarge,
 }
 
 impl Keyring {

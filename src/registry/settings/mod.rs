@@ -12,7 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::off_thread;
+use super::blocking::off_thread;
 use crate::image::Repository;
 use containerd::Containerd;
 use crio::Crio;

@@ -1,66 +1,20 @@
-//! An intercepted call and its reply, both held whole.
+//! The reply to a unary call, held whole.
 
 use bytes::Bytes;
+use h2::Reason;
 use h2::server::SendResponse;
-use h2::{Reason, RecvStream};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Response};
 use http_body::Body;
 use tonic::{Code, Status};
 
-use super::buffered::{BufferError, Buffered, MAX_BUFFERED};
-use super::framing::{self, FramingError};
-use super::upstream::Upstream;
+use super::buffered::{Buffered, MAX_BUFFERED};
+use super::framing;
 
-/// A unary request, as the client sent it.
-pub struct Call {
-    pub(super) request: Request<Buffered>,
-    pub(super) upstream: Upstream,
-}
-
-impl Call {
-    /// The request's one uncompressed message.
-    pub fn message(&self) -> Result<Bytes, FramingError> {
-        framing::unframe(&self.request.body().data)
-    }
-
-    /// Sends the original headers and bytes on. Dropping the future cancels the runtime's call.
-    pub async fn forward(self) -> Reply {
-        let (head, body) = self.request.into_parts();
-        let (response, mut stream) = match self.upstream.open(head, body.is_end_stream()).await {
-            Ok(opened) => opened,
-            Err(status) => return Reply::error(status),
-        };
-        // If this fails, the response tells why.
-        body.send(&mut stream).ok();
-        let (head, body) = match response.await {
-            Ok(response) => response.into_parts(),
-            Err(error) => return Reply::broken(&error),
-        };
-        match Buffered::read(body).await {
-            Ok(body) => Reply(Ok(Response::from_parts(head, body))),
-            Err(BufferError::TooLarge) => too_large("the runtime's reply"),
-            Err(BufferError::Broken(error)) => Reply::broken(&error),
-        }
-    }
-
-    pub(super) async fn read(
-        request: Request<RecvStream>,
-        upstream: Upstream,
-    ) -> Result<Self, Box<Reply>> {
-        let (head, body) = request.into_parts();
-        match Buffered::read(body).await {
-            Ok(body) => Ok(Self { request: Request::from_parts(head, body), upstream }),
-            Err(BufferError::TooLarge) => Err(Box::new(too_large("the request"))),
-            Err(BufferError::Broken(_)) => Err(Box::new(Reply(Err(Reason::CANCEL)))),
-        }
-    }
-}
-
-/// The answer to a [`Call`]: a response, or the reset that ended its stream.
+/// A response, or the reset that ended its stream.
 ///
 /// One that came from the runtime goes back exactly as it came.
-pub struct Reply(Result<Response<Buffered>, Reason>);
+pub struct Reply(pub(super) Result<Response<Buffered>, Reason>);
 
 impl Reply {
     pub fn ok(message: Bytes) -> Self {
@@ -102,7 +56,7 @@ impl Reply {
     }
 
     /// The reply for an exchange with the runtime that ended in `error`.
-    fn broken(error: &h2::Error) -> Self {
+    pub(super) fn broken(error: &h2::Error) -> Self {
         reset_reason(error).map_or_else(|| Self::error(runtime_lost()), |reason| Self(Err(reason)))
     }
 }
@@ -141,7 +95,7 @@ fn grpc_response(body: Buffered) -> Response<Buffered> {
     response
 }
 
-fn too_large(what: &str) -> Reply {
+pub(super) fn too_large(what: &str) -> Reply {
     let limit = MAX_BUFFERED >> 20;
     Reply::error(Status::resource_exhausted(format!("pullproof: {what} is over {limit} MiB")))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use sd_notify::NotifyState;
 
-use crate::cli::serve::start_logging;
+use super::serve::start_logging;
 use crate::config::Config;
 use crate::daemon;
 use crate::install::crashes::{self, Next};

@@ -1,10 +1,16 @@
+//! `pullproof install` and `pullproof uninstall`.
+
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::{NO_CHANGE, hold_signals, say};
-use crate::cli::output::note;
-use crate::cli::status::describe_mode;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::output::note;
+use super::status::describe_mode;
 use crate::config::{Config, Period};
-use crate::install::{Installation, Record, Request, Target};
+use crate::daemon;
+use crate::install::{Installation, NO_CHANGE, Record, Removal, Request, Target};
 use crate::policy::{Mode, PreloadPolicy};
 use crate::proto::admin as api;
 use crate::text::printable;
@@ -84,6 +90,47 @@ impl InstallArgs {
     }
 }
 
+/// Point the kubelet back at its runtime, then remove the service. The ledger and audit log stay
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pullproof uninstall --dry-run\n  pullproof uninstall")]
+pub struct UninstallArgs {
+    /// Show a diff, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Change the files of a node image in this folder, and stop nothing
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+impl UninstallArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let not_installed =
+            if self.dry_run { NO_CHANGE } else { "pullproof is not installed here." };
+        let is_installed = Record::exists(self.root.as_deref());
+        let target = match Target::new(self.root.as_deref()) {
+            // With nothing installed, neither root nor systemd is needed.
+            Err(_) if self.root.is_none() && !is_installed => Target::new(Some("/".as_ref()))?,
+            target => target?,
+        };
+        let _lock = (is_installed && !self.dry_run).then(|| target.lock()).transpose()?;
+        match Removal::prepare(&target).await? {
+            None => say(not_installed),
+            Some(removal) if self.dry_run => say(&removal.describe().await),
+            Some(removal) => {
+                hold_signals()?;
+                removal.run().await?;
+                let config = removal.config();
+                say(&format!(
+                    "pullproof is removed. Its ledger in {} and its audit log {} stay.",
+                    config.state_dir.display(),
+                    config.audit_log.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
 fn sum_up(config: &Config, status: Option<api::StatusReply>) {
     let status = status.unwrap_or_default();
     let mode = status.mode.as_ref().map_or_else(|| config.mode.to_string(), describe_mode);
@@ -104,4 +151,17 @@ fn sum_up(config: &Config, status: Option<api::StatusReply>) {
         "{exempt} exempt as preloaded, and open to any pod. To close that, run \
          `pullproof revoke --preloaded`, or set `policy: AlwaysVerify`."
     ));
+}
+
+/// From here on, no signal but SIGKILL ends the process halfway. A lost terminal is no reason to stop.
+fn hold_signals() -> io::Result<CancellationToken> {
+    drop(signal(SignalKind::hangup())?);
+    daemon::stop_signal()
+}
+
+/// The node has changed whether or not anyone reads this, so a closed output is no failure.
+fn say(text: &str) {
+    for line in text.lines() {
+        writeln!(io::stdout(), "{}", printable(&line.replace('\t', "    "))).ok();
+    }
 }

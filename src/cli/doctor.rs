@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
-use crate::cli::fields::heading;
-use crate::cli::locate::Locate;
-use crate::cli::output::{ANSWER_IS_NO, OutputArgs, print_json};
+use super::fields::heading;
+use super::locate::Locate;
+use super::output::{ANSWER_IS_NO, OutputArgs, print_json};
 use crate::install::doctor::{Verdict, examine};
 
 /// Check this node, and say how to fix what is wrong. Exits with 3 if a check fails
