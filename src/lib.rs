@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod credentials;
 mod daemon;
+mod file_tree;
 mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -25,5 +26,6 @@ mod registry;
 mod relay;
 mod runtime;
 mod text;
+mod weak_map;
 
 pub use cli::main;

@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{self, Response};
 use super::watchdog::{self, ApiState, DEADLINE, Health};
-use super::weak_map::WeakMap;
 use crate::text::{clipped, printable};
+use crate::weak_map::WeakMap;
 
 /// For a caller, who in a rollout first waits behind other requests. An outage cuts that short.
 pub const PATIENCE: Duration = Duration::from_secs(4);

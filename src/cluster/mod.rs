@@ -9,7 +9,6 @@ mod secret;
 #[cfg(test)]
 mod tests;
 mod watchdog;
-mod weak_map;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

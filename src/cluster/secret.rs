@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use zeroize::Zeroizing;
 
 use super::api::{Api, ApiError, REUSE};
-use super::weak_map::WeakMap;
 use crate::credentials::keyring::{Keyring, KeyringError};
+use crate::weak_map::WeakMap;
 
 const LIFETIME: Duration = Duration::from_secs(60);
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::paths::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG};
 use super::record::{Record, State};
 use crate::config::{Config, DEFAULT_PATH, OnFailure};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::ledger::StateDir;
 use crate::policy::Mode;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use similar::TextDiff;
 
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {path:?}: {cause}")]

@@ -14,7 +14,8 @@ use super::paths::{
 use super::unit::{self, ExecStart, Unit};
 use super::{Record, Target};
 use crate::config::Endpoint;
-use crate::kubelet::{ConfigError, Endpoints, Tree};
+use crate::file_tree::Tree;
+use crate::kubelet::{ConfigError, Endpoints};
 use crate::runtime::USUAL_SOCKETS;
 
 pub struct Layout {

@@ -15,7 +15,7 @@ use super::record::{self, Entry, State, programs_and_links};
 use super::settings::{self, Settings};
 use super::{Record, Request, Target};
 use crate::config::{Config, DEFAULT_PATH};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 
 pub struct Plan {
     pub previous: Option<Record>,

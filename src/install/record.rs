@@ -11,7 +11,7 @@ use super::paths::{
     self, BINARY, COMMAND_LINK, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, SERVICE, SOCKET, UNITS,
 };
 use crate::config::DEFAULT_PATH;
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 
 pub const PATH: &str = "/opt/pullproof/install.json";
 const FORMAT: u32 = 1;

@@ -13,7 +13,7 @@ use super::record::{self, State};
 use super::target::progress;
 use super::{Record, Target, crashes, settings};
 use crate::config::{Config, DEFAULT_PATH};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::ledger::StateDir;
 
 const POINT_BACK: &str =

@@ -13,7 +13,7 @@ use super::layout::{Layout, LayoutError};
 use super::paths::LAST_GOOD_CONFIG;
 use super::unit::Unit;
 use crate::config::{Config, DEFAULT_PATH, Endpoint};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::policy::Mode;
 
 /// The kubelet knows CRI-O by this ending, and picks its source of stats by that.

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 
 use super::systemctl::Systemd;
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::text::printable;
 
 const LOCK: &str = "/run/pullproof-install.lock";

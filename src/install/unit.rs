@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Record;
 use super::files::{FileError, names_in, read_text};
 use super::paths::UNITS;
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 
 /// An earlier one hides the same name in a later one.
 const FOLDERS: [&str; 5] = [

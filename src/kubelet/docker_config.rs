@@ -8,8 +8,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use zeroize::Zeroizing;
 
-use super::Tree;
 use crate::credentials::keyring::{Keyring, MAX_CONFIG_BYTES};
+use crate::file_tree::Tree;
 
 #[derive(Debug)]
 pub struct DockerConfig {

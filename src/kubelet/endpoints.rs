@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::flags::Flags;
 use super::settings::Settings;
-use super::{ConfigError, Tree, k3s};
+use super::{ConfigError, k3s};
+use crate::file_tree::Tree;
 
 /// As the settings spell them. `None` stands for the default.
 #[derive(Debug)]

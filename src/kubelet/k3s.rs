@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::flags::Flags;
 use super::process::Process;
-use super::{Tree, yaml};
+use super::yaml;
+use crate::file_tree::Tree;
 
 const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
 const DATA_DIR: &str = "/var/lib/rancher/k3s";

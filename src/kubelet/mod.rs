@@ -9,7 +9,6 @@ mod providers;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -25,10 +24,10 @@ pub use providers::ProviderMatch;
 use providers::Providers;
 pub use settings::PullLimits;
 use settings::Settings;
-pub use tree::Tree;
 pub use yaml::ConfigError;
 
 use crate::credentials::keyring::Keyring;
+use crate::file_tree::Tree;
 use crate::image::Repository;
 
 /// For each of reading its files and asking its version. A booting node can be very slow.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::{ConfigError, Tree, yaml};
+use super::{ConfigError, yaml};
+use crate::file_tree::Tree;
 
 pub struct Settings {
     flags: Flags,

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::finding::{Check, Finding};
 use crate::config::Config;
+use crate::file_tree::Tree;
 use crate::install::layout::Layout;
 use crate::install::record::State;
 use crate::install::settings::{self, CRIO_ENDING};
 use crate::install::systemctl::Systemd;
 use crate::install::{Record, Target, live, plan};
-use crate::kubelet::{Kubelet, Tree};
+use crate::kubelet::Kubelet;
 use crate::proto::admin as api;
 
 /// A kubelet asks for the image file system's size every 10 s.

@@ -1,10 +1,12 @@
+//! Paths below a root folder: this machine's, or a node image's.
+
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
 const MAX_LINKS: u32 = 40;
 
-/// The file system as the kubelet sees it.
+/// A file system as a process within it sees it.
 #[derive(Clone, Debug)]
 pub struct Tree {
     /// Where its `/` is for us.
@@ -27,12 +29,15 @@ impl Tree {
 
     /// The same, with every link followed now.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        // A name that nothing can open, as nothing can open a loop of links.
+        self.try_resolve(path).unwrap_or_else(|| self.root.join("\0"))
+    }
+
+    /// Like `fs::canonicalize`, but goes on through missing names and dangling links. `None` for a
+    /// loop of links.
+    pub fn try_resolve(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let mut reached = self.root.clone();
-        match self.walk(&mut reached, &self.cwd.join(path), &mut 0) {
-            Some(()) => reached,
-            // A name that nothing can open, as nothing can open a loop of links.
-            None => reached.join("\0"),
-        }
+        self.walk(&mut reached, &self.cwd.join(path), &mut 0).map(|()| reached)
     }
 
     fn walk(&self, reached: &mut PathBuf, path: &Path, links: &mut u32) -> Option<()> {
