@@ -13,13 +13,14 @@ use futures_util::{FutureExt, StreamExt};
 use h2::RecvStream;
 use h2::server::{Builder, SendResponse};
 use http::Request;
+use tokio::io::{Join, join};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::authority::Adapted;
-use super::socket::{self, Socket};
+use super::authority::RewritingReader;
+use super::socket::{self, Outbox};
 use super::{
     CONNECTION_WINDOW, Call, Interceptor, Listener, MAX_HEADER_LIST, Peer, Reply, STREAM_WINDOW,
     Upstream, stream,
@@ -60,18 +61,23 @@ impl<I: Interceptor> Server<I> {
             Ok(peer) => Peer { pid: peer.pid().filter(|&pid| pid > 0), uid: peer.uid() },
             Err(error) => return tracing::warn!("cannot tell who has connected: {error}"),
         };
-        let (socket, outbox) = match socket::wrap(stream) {
+        let (inbox, outbox) = match socket::split(stream) {
             Ok(halves) => halves,
             Err(error) => return tracing::warn!("cannot serve a new connection: {error}"),
         };
         let client = self.interceptor.connected(peer);
+        let socket = join(RewritingReader::new(inbox), outbox.clone());
         if let Err(error) = outbox.drive(self.serve_calls(socket, &client)).await {
             tracing::debug!(pid = peer.pid, "a client's connection ended: {error}");
         }
     }
 
     /// The calls run within the connection's task, which saves a task and a wake-up for each.
-    async fn serve_calls(&self, socket: Socket, client: &I::Client) -> Result<(), h2::Error> {
+    async fn serve_calls(
+        &self,
+        socket: Join<RewritingReader, Outbox>,
+        client: &I::Client,
+    ) -> Result<(), h2::Error> {
         let handshake = Builder::new()
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -79,7 +85,7 @@ impl<I: Interceptor> Server<I> {
             // The defaults suit the internet, not one trusted client that stays for months.
             .max_local_error_reset_streams(None)
             .max_pending_accept_reset_streams(usize::MAX)
-            .handshake(Adapted::new(socket));
+            .handshake(socket);
         let Some(connection) = self.shutdown.run_until_cancelled(handshake).await else {
             return Ok(());
         };

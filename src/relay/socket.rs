@@ -19,16 +19,16 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 /// The most that one read or write carries. It fits the kernel's default socket buffer.
 const BATCH: usize = 128 << 10;
 
-/// Reads ahead, and only gathers what is written: `h2` reads in small steps, and flushes after
-/// every large frame.
-pub struct Socket {
+/// Reads ahead, since `h2` reads in small steps.
+pub struct Inbox {
     reader: AsyncFd<UnixStream>,
     received: Vec<u8>,
     taken: usize,
-    outbox: Outbox,
 }
 
-/// What a [`Socket`] has gathered. It is sent by [`Outbox::drive`].
+/// Only gathers what is written, since `h2` flushes after every large frame. [`Outbox::drive`]
+/// sends it.
+#[derive(Clone)]
 pub struct Outbox(Arc<Mutex<Writer>>);
 
 struct Writer {
@@ -38,17 +38,12 @@ struct Writer {
     unsent: BytesMut,
 }
 
-pub fn wrap(stream: tokio::net::UnixStream) -> io::Result<(Socket, Outbox)> {
+pub fn split(stream: tokio::net::UnixStream) -> io::Result<(Inbox, Outbox)> {
     let stream = stream.into_std()?;
     let writer = Writer { stream: stream.try_clone()?.into(), room: None, unsent: BytesMut::new() };
-    let writer = Arc::new(Mutex::new(writer));
-    let socket = Socket {
-        reader: watch(stream, Interest::READABLE)?,
-        received: Vec::with_capacity(BATCH),
-        taken: 0,
-        outbox: Outbox(writer.clone()),
-    };
-    Ok((socket, Outbox(writer)))
+    let reader = watch(stream, Interest::READABLE)?;
+    let inbox = Inbox { reader, received: Vec::with_capacity(BATCH), taken: 0 };
+    Ok((inbox, Outbox(Arc::new(Mutex::new(writer)))))
 }
 
 impl Outbox {
@@ -87,7 +82,7 @@ impl Writer {
     }
 }
 
-impl Socket {
+impl Inbox {
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.received.clear();
         self.taken = 0;
@@ -106,7 +101,7 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for Inbox {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -123,7 +118,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for Outbox {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -137,7 +132,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let mut writer = self.outbox.0.lock();
+        let mut writer = self.0.lock();
         if writer.unsent.len() >= BATCH {
             ready!(writer.poll_send(cx))?;
         }
@@ -158,7 +153,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut writer = self.outbox.0.lock();
+        let mut writer = self.0.lock();
         ready!(writer.poll_send(cx))?;
         Poll::Ready(writer.stream.shutdown(Shutdown::Write))
     }

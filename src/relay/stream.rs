@@ -21,11 +21,10 @@ const ENDLESS_METHOD: &str = "/GetContainerEvents";
 /// What is passed on before we ask whether the reader keeps up. Most calls never get that far.
 const UNASKED: usize = STREAM_WINDOW as usize / 4;
 
-enum End {
-    Complete,
-    ClientReset(Reason),
-    RuntimeReset(Reason),
-    Failed(Status),
+/// Which peer ended a body early.
+enum Cut {
+    Writer(h2::Error),
+    Reader(Reason),
 }
 
 /// `handed_over` is called as the request leaves.
@@ -45,21 +44,31 @@ pub async fn relay(
     handed_over();
 
     let mut to_client = None;
-    let end = tokio::select! {
+    // The runtime writes the response, and the client reads it.
+    let passed = tokio::select! {
         biased;
-        reason = pass_request(&mut from_client, &mut to_runtime) => End::ClientReset(reason),
-        end = pass_response(response, respond, &mut to_client) => end,
+        reason = pass_request(&mut from_client, &mut to_runtime) => Err(Cut::Reader(reason)),
+        passed = pass_response(response, respond, &mut to_client) => passed,
         () = shutdown.cancelled(), if is_endless => {
-            End::Failed(Status::unavailable("pullproof: shutting down"))
+            return fail(Status::unavailable("pullproof: shutting down"), respond, to_client);
         }
     };
-    match (end, to_client) {
+    match passed {
         // Dropping a stream cancels it, and unlike a reset discards a request that has not left yet.
-        (End::Complete | End::ClientReset(Reason::CANCEL), _) => {}
-        (End::ClientReset(reason), _) => to_runtime.send_reset(reason),
-        (End::RuntimeReset(reason), _) => respond.send_reset(reason),
-        (End::Failed(status), None) => Reply::error(status).send(respond),
-        (End::Failed(status), Some(mut stream)) => drop(stream.send_trailers(trailers_of(&status))),
+        Ok(()) | Err(Cut::Reader(Reason::CANCEL)) => {}
+        Err(Cut::Reader(reason)) => to_runtime.send_reset(reason),
+        Err(Cut::Writer(error)) => match reset_reason(&error) {
+            Some(reason) => respond.send_reset(reason),
+            None => fail(runtime_lost(), respond, to_client),
+        },
+    }
+}
+
+/// `to_client` is the response's body, if its headers have left.
+fn fail(status: Status, respond: &mut SendResponse<Bytes>, to_client: Option<SendStream<Bytes>>) {
+    match to_client {
+        None => Reply::error(status).send(respond),
+        Some(mut stream) => drop(stream.send_trailers(trailers_of(&status))),
     }
 }
 
@@ -77,31 +86,18 @@ async fn pass_response(
     response: ResponseFuture,
     respond: &mut SendResponse<Bytes>,
     to_client: &mut Option<SendStream<Bytes>>,
-) -> End {
-    let passed = async {
-        let (head, mut body) = tokio::select! {
-            biased;
-            response = response => response.map_err(Cut::Writer)?.into_parts(),
-            reset = poll_fn(|cx| respond.poll_reset(cx)) => return Err(Cut::Reader(reset.ok())),
-        };
-        let is_all = body.is_end_stream();
-        let stream = respond.send_response(Response::from_parts(head, ()), is_all);
-        let stream = to_client.insert(stream.map_err(|_| Cut::Reader(None))?);
-        if is_all { Ok(()) } else { pipe(&mut body, stream).await }
-    };
-    match passed.await {
-        Ok(()) => End::Complete,
-        Err(Cut::Reader(reason)) => End::ClientReset(reason.unwrap_or(Reason::CANCEL)),
-        Err(Cut::Writer(error)) => {
-            reset_reason(&error).map_or_else(|| End::Failed(runtime_lost()), End::RuntimeReset)
-        }
+) -> Result<(), Cut> {
+    let (head, mut body) = tokio::select! {
+    biased;
+    response = response => response.map_err(Cut::Writer)?.into_parts(),
+    reset = poll_fn(|cx| respond.poll_reset(cx)) => {
+        return Err(Cut::Reader(reset.unwrap_or(Reason::CANCEL)));
     }
-}
-
-/// Which peer ended a body early.
-enum Cut {
-    Writer(h2::Error),
-    Reader(Option<Reason>),
+    };
+    let is_all = body.is_end_stream();
+    let stream = respond.send_response(Response::from_parts(head, ()), is_all);
+    let stream = to_client.insert(stream.map_err(|_| Cut::Reader(Reason::CANCEL))?);
+    if is_all { Ok(()) } else { pipe(&mut body, stream).await }
 }
 
 async fn pipe(from: &mut RecvStream, to: &mut SendStream<Bytes>) -> Result<(), Cut> {
@@ -115,7 +111,7 @@ async fn pipe(from: &mut RecvStream, to: &mut SendStream<Bytes>) -> Result<(), C
             from.flow_control().release_capacity(passed).map_err(Cut::Writer)?;
         }
         unasked += chunk.len();
-        to.send_data(chunk, is_last).map_err(|_| Cut::Reader(None))?;
+        to.send_data(chunk, is_last).map_err(|_| Cut::Reader(Reason::CANCEL))?;
         if is_last {
             return Ok(());
         }
@@ -124,7 +120,7 @@ async fn pipe(from: &mut RecvStream, to: &mut SendStream<Bytes>) -> Result<(), C
         Some(trailers) => to.send_trailers(trailers),
         None => to.send_data(Bytes::new(), true),
     }
-    .map_err(|_| Cut::Reader(None))
+    .map_err(|_| Cut::Reader(Reason::CANCEL))
 }
 
 async fn unless_reset<T>(
@@ -133,7 +129,9 @@ async fn unless_reset<T>(
 ) -> Result<T, Cut> {
     poll_fn(|cx| match poll(to, cx) {
         Poll::Ready(value) => Poll::Ready(Ok(value)),
-        Poll::Pending => to.poll_reset(cx).map(|reset| Err(Cut::Reader(reset.ok()))),
+        Poll::Pending => {
+            to.poll_reset(cx).map(|reset| Err(Cut::Reader(reset.unwrap_or(Reason::CANCEL))))
+        }
     })
     .await
 }

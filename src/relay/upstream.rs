@@ -153,7 +153,7 @@ impl tower::Service<Request<tonic::body::Body>> for Upstream {
 }
 
 async fn connect(socket: &Path) -> io::Result<SendRequest<Bytes>> {
-    let (socket, outbox) = socket::wrap(UnixStream::connect(socket).await?)?;
+    let (inbox, outbox) = socket::split(UnixStream::connect(socket).await?)?;
     let (sender, connection) = Builder::new()
         .enable_push(false)
         .initial_window_size(STREAM_WINDOW)
@@ -163,7 +163,7 @@ async fn connect(socket: &Path) -> io::Result<SendRequest<Bytes>> {
         // months of cancelled calls would add up to them.
         .max_local_error_reset_streams(None)
         .max_pending_accept_reset_streams(usize::MAX)
-        .handshake(socket)
+        .handshake(tokio::io::join(inbox, outbox.clone()))
         .await
         .map_err(io::Error::other)?;
     tokio::spawn(outbox.drive(connection));

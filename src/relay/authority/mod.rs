@@ -7,30 +7,30 @@ mod rewriter;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IoSlice};
+use std::io::{self};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 
-use super::socket::Socket;
+use super::socket::Inbox;
 use rewriter::Rewriter;
 
-/// A client's connection, read through a [`Rewriter`] for as long as it needs one.
-pub struct Adapted {
-    stream: Socket,
+/// What a client sends, read through a [`Rewriter`] for as long as it needs one.
+pub struct RewritingReader {
+    stream: Inbox,
     rewriter: Rewriter,
     rewritten: BytesMut,
 }
 
-impl Adapted {
-    pub fn new(stream: Socket) -> Self {
+impl RewritingReader {
+    pub fn new(stream: Inbox) -> Self {
         Self { stream, rewriter: Rewriter::new(), rewritten: BytesMut::new() }
     }
 }
 
-impl AsyncRead for Adapted {
+impl AsyncRead for RewritingReader {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -54,35 +54,5 @@ impl AsyncRead for Adapted {
         buf.put_slice(&this.rewritten[..length]);
         this.rewritten.advance(length);
         Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Adapted {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
