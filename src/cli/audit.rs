@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 
+use super::locate;
 use super::output::{Columns, OutputArgs, cells, note};
 use crate::audit::{
     Backlog, Destination, Filter, ImageFilter, Item, Line, Outcome, Since, Tail, printable_json,
@@ -30,15 +31,6 @@ pub enum AuditCommand {
     /// Show the last lines of the audit log, and follow it
     #[command(after_help = EXAMPLES)]
     Tail(TailArgs),
-}
-
-impl AuditCommand {
-    pub fn run(self, default_log: impl FnOnce() -> anyhow::Result<PathBuf>) -> anyhow::Result<()> {
-        let Self::Tail(args) = self;
-        let log = args.audit_log.clone().map_or_else(default_log, Ok)?;
-        args.run(&log)?;
-        Ok(())
-    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -85,7 +77,8 @@ impl ScopeArgs {
 }
 
 impl TailArgs {
-    fn run(self, log: &Path) -> anyhow::Result<()> {
+    pub fn run(self, config: Option<PathBuf>) -> anyhow::Result<()> {
+        let log = &self.audit_log.clone().map_or_else(|| locate::audit_log(config), Ok)?;
         require_file(log)?;
         if log.exists() && !log.is_file() {
             bail!(
@@ -163,17 +156,14 @@ impl Printer {
             }
         }
         lines.truncate(self.limit - self.printed);
-        let mut text = String::new();
-        if let Some(columns) = &mut self.columns {
-            let rows: Vec<_> = lines.iter().map(|line| row(line)).collect();
-            rows.iter().for_each(|row| columns.fit(row));
-            if self.printed == 0 && !rows.is_empty() {
-                text = columns.header(&cells(HEADER));
+        let text: String = match &mut self.columns {
+            Some(columns) => {
+                let rows: Vec<_> = lines.iter().map(|line| row(line)).collect();
+                let header = (self.printed == 0 && !rows.is_empty()).then(|| cells(HEADER));
+                columns.lines(header.as_deref(), &rows)
             }
-            text.extend(rows.iter().map(|row| columns.row(row)));
-        } else {
-            text.extend(lines.iter().map(|line| printable_json(&line.json) + "\n"));
-        }
+            None => lines.iter().map(|line| printable_json(&line.json) + "\n").collect(),
+        };
         self.printed += lines.len();
         io::stdout().write_all(text.as_bytes())
     }

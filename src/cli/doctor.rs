@@ -1,8 +1,7 @@
 use std::process::ExitCode;
 
-use super::fields::heading;
 use super::locate::Locate;
-use super::output::{ANSWER_IS_NO, OutputArgs, print_json};
+use super::output::{OutputArgs, answer, heading, print_json};
 use crate::install::doctor::{Verdict, examine};
 
 /// Check this node, and say how to fix what is wrong. Exits with 3 if a check fails
@@ -41,6 +40,6 @@ impl DoctorArgs {
             }
         }
         let has_failed = findings.iter().any(|finding| finding.result == Verdict::Fail);
-        Ok(if has_failed { ANSWER_IS_NO.into() } else { ExitCode::SUCCESS })
+        Ok(answer(!has_failed))
     }
 }

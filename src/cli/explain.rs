@@ -1,9 +1,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use super::fields::{field, heading, optional_field, short_id};
 use super::locate::{Locate, Source};
-use super::output::{ANSWER_IS_NO, OutputArgs, print_json};
+use super::output::{OutputArgs, answer, field, heading, optional_field, short_id};
 use crate::proto::admin as api;
 
 /// Say why a pod may or may not use its images, or who may use an image
@@ -32,16 +31,14 @@ impl ExplainArgs {
             Source::Daemon(mut daemon) => daemon.explain(request).await?.into_inner(),
             Source::Files(files) => files.explain(&request)?,
         };
-        if self.output.is_json() {
-            print_json(&reply)?;
-        } else {
+        self.output.print(&reply, |reply| {
             reply.pod.iter().try_for_each(print_pod)?;
-            reply.image.iter().try_for_each(print_image)?;
-        }
+            reply.image.iter().try_for_each(print_image)
+        })?;
         let mut containers = reply.pod.iter().flat_map(|pod| &pod.containers);
         let is_refused =
             containers.any(|c| matches!(c.verdict.as_str(), "refused" | "would-refuse"));
-        Ok(if is_refused { ANSWER_IS_NO.into() } else { ExitCode::SUCCESS })
+        Ok(answer(!is_refused))
     }
 }
 

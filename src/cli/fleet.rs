@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use tracing::Level;
 
-use super::output::ANSWER_IS_NO;
+use super::output::answer;
 use super::serve::start_logging;
 use crate::fleet;
 
@@ -35,7 +35,7 @@ impl FleetCommand {
             Self::Ready { file } if file.exists() => Ok(ExitCode::SUCCESS),
             Self::Ready { .. } => {
                 println!("this node is not as the values ask; the installer's log says why");
-                Ok(ANSWER_IS_NO.into())
+                Ok(answer(false))
             }
             Self::Enter { root, program, arguments } => {
                 match fleet::enter(&root, &program, &arguments)? {}

@@ -1,6 +1,5 @@
-use super::fields::short_id;
 use super::locate::{Locate, Source};
-use super::output::{OutputArgs, Table, print_json};
+use super::output::{OutputArgs, cells, print_table, short_id};
 use crate::proto::admin as api;
 
 /// List every image on the node: open, restricted or exempt, and why
@@ -21,22 +20,21 @@ impl ImagesArgs {
             Source::Daemon(mut daemon) => daemon.images(api::ImagesRequest {}).await?.into_inner(),
             Source::Files(files) => files.images(),
         };
-        if self.output.is_json() {
-            print_json(&reply)?;
-            return Ok(());
-        }
-        let mut table = Table::new(["IMAGE", "ID", "STANDING", "PROOFS", "NEXT EXPIRY", "WHY"]);
-        for image in &reply.images {
-            table.row([
-                image.names.first().map_or("<none>", String::as_str),
-                short_id(&image.id),
-                &image.standing,
-                &image.proofs.len().to_string(),
-                image.next_expiry.as_deref().unwrap_or("-"),
-                &image.why,
-            ]);
-        }
-        table.print()?;
-        Ok(())
+        Ok(self.output.print(&reply, print)?)
     }
+}
+
+fn print(reply: &api::ImagesReply) -> std::io::Result<()> {
+    let row = |image: &api::Image| {
+        cells([
+            image.names.first().map_or("<none>", String::as_str),
+            short_id(&image.id),
+            &image.standing,
+            &image.proofs.len().to_string(),
+            image.next_expiry.as_deref().unwrap_or("-"),
+            &image.why,
+        ])
+    };
+    let header = cells(["IMAGE", "ID", "STANDING", "PROOFS", "NEXT EXPIRY", "WHY"]);
+    print_table(&header, &Vec::from_iter(reply.images.iter().map(row)))
 }

@@ -4,7 +4,6 @@ mod audit;
 mod config;
 mod doctor;
 mod explain;
-mod fields;
 mod fleet;
 mod images;
 mod install;
@@ -59,14 +58,7 @@ enum Command {
         #[command(subcommand)]
         command: audit::AuditCommand,
     },
-    /// Sum up which workloads were or would be refused, from the audit logs of one node or many
-    Report {
-        /// The configuration file that names the log
-        #[arg(long, value_name = "FILE", env = "PULLPROOF_CONFIG")]
-        config: Option<PathBuf>,
-        #[command(flatten)]
-        args: report::ReportArgs,
-    },
+    Report(report::ReportArgs),
     Revoke(revoke::RevokeArgs),
     Mode(mode::ModeArgs),
     /// Check or show the configuration
@@ -116,13 +108,13 @@ impl Command {
             // These answer a question, and their exit code says yes or no.
             Self::Status(args) => return args.run().await,
             Self::Explain(args) => return args.run().await,
-            Self::Report { config, args } => return args.run(|| locate::audit_log(config)),
+            Self::Report(args) => return args.run(),
             Self::Doctor(args) => return args.run().await,
             Self::Fleet(command) => return command.run().await,
 
             Self::Serve(args) => args.run().await?,
             Self::Images(args) => args.run().await?,
-            Self::Audit { config, command } => command.run(|| locate::audit_log(config))?,
+            Self::Audit { config, command: audit::AuditCommand::Tail(args) } => args.run(config)?,
             Self::Revoke(args) => args.run().await?,
             Self::Mode(args) => args.run().await?,
             Self::Config(command) => command.run().await?,

@@ -1,6 +1,5 @@
-use super::fields::heading;
 use super::locate::Locate;
-use super::output::{OutputArgs, print_json};
+use super::output::{OutputArgs, heading};
 use super::status::describe_mode;
 use crate::config::Period;
 use crate::proto::admin::SetModeRequest;
@@ -35,11 +34,8 @@ impl ModeArgs {
         );
         let state =
             self.locate.daemon()?.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
-        if self.output.is_json() {
-            print_json(&state)?;
-        } else {
-            heading(format_args!("The mode is {}.", describe_mode(&state)))?;
-        }
+        self.output
+            .print(&state, |state| heading(format!("The mode is {}.", describe_mode(state))))?;
         Ok(())
     }
 }

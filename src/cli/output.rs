@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use clap::builder::styling::{AnsiColor, Style};
@@ -9,9 +10,6 @@ use serde::Serialize;
 
 use crate::audit::printable_json;
 use crate::text::printable;
-
-/// The exit code of a command that worked, and whose answer is no.
-pub const ANSWER_IS_NO: u8 = 3;
 
 const GAP: &str = "  ";
 
@@ -32,10 +30,23 @@ impl OutputArgs {
     pub fn is_json(&self) -> bool {
         self.output == Format::Json
     }
+
+    pub fn print<T: Serialize>(
+        &self,
+        value: &T,
+        for_people: fn(&T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.is_json() { print_json(value) } else { for_people(value) }
+    }
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable_json(&serde_json::to_string_pretty(value)?))
+}
+
+/// The exit code of a command that worked, and whose answer is yes or no.
+pub fn answer(is_yes: bool) -> ExitCode {
+    if is_yes { ExitCode::SUCCESS } else { ExitCode::from(3) }
 }
 
 /// Tells the user something that is not part of the result.
@@ -43,35 +54,31 @@ pub fn note(message: impl Display) {
     writeln!(io::stderr(), "pullproof: {message}").ok();
 }
 
-/// Aligned columns. Cells may hold text that tenants chose.
-pub struct Table {
-    header: Vec<String>,
-    rows: Vec<Vec<String>>,
+/// The text may be a tenant's.
+pub fn heading(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
 }
 
-impl Table {
-    pub fn new(header: impl IntoIterator<Item = impl Display>) -> Self {
-        Self { header: cells(header), rows: Vec::new() }
-    }
-
-    pub fn row(&mut self, row: impl IntoIterator<Item = impl Display>) -> &mut Self {
-        self.rows.push(cells(row));
-        self
-    }
-
-    pub fn print(&self) -> io::Result<()> {
-        io::stdout().write_all(self.render(*HAS_COLOUR).as_bytes())
-    }
-
-    fn render(&self, has_colour: bool) -> String {
-        let mut columns = Columns { widths: Vec::new(), has_colour };
-        self.rows.iter().for_each(|row| columns.fit(row));
-        let header = columns.header(&self.header);
-        self.rows.iter().fold(header, |text, row| text + &columns.row(row))
-    }
+/// A `label  value` line, for the commands that describe one thing.
+pub fn field(label: &str, value: impl Display) -> io::Result<()> {
+    heading(format_args!("  {label:<10}{value}"))
 }
 
-/// Lays rows out one at a time, for output that has no end. A column only ever widens.
+pub fn optional_field(label: &str, value: Option<impl Display>) -> io::Result<()> {
+    value.map_or(Ok(()), |value| field(label, value))
+}
+
+/// The first 12 hex digits, as crictl shows an ID.
+pub fn short_id(id: &str) -> &str {
+    crate::text::clipped(id.strip_prefix("sha256:").unwrap_or(id), 12)
+}
+
+/// Aligned columns. The header and each row are made by [`cells`].
+pub fn print_table(header: &[String], rows: &[Vec<String>]) -> io::Result<()> {
+    io::stdout().write_all(Columns::new().lines(Some(header), rows).as_bytes())
+}
+
+/// Lays rows out a few at a time, for output that has no end. A column only ever widens.
 pub struct Columns {
     widths: Vec<usize>,
     has_colour: bool,
@@ -82,24 +89,20 @@ impl Columns {
         Self { widths: Vec::new(), has_colour: *HAS_COLOUR }
     }
 
-    /// Makes room for a row that is yet to come.
-    pub fn fit(&mut self, row: &[String]) {
+    pub fn lines(&mut self, header: Option<&[String]>, rows: &[Vec<String>]) -> String {
+        header.into_iter().chain(rows.iter().map(Vec::as_slice)).for_each(|row| self.fit(row));
+        let header = header.map(|header| self.line(header, |_| Style::new().bold()));
+        header.into_iter().chain(rows.iter().map(|row| self.line(row, style_of))).collect()
+    }
+
+    fn fit(&mut self, row: &[String]) {
         self.widths.resize(self.widths.len().max(row.len()), 0);
         for (width, cell) in self.widths.iter_mut().zip(row) {
             *width = cell.chars().count().max(*width);
         }
     }
 
-    pub fn header(&mut self, header: &[String]) -> String {
-        self.line(header, |_| Style::new().bold())
-    }
-
-    pub fn row(&mut self, row: &[String]) -> String {
-        self.line(row, style_of)
-    }
-
-    fn line(&mut self, row: &[String], style_of: fn(&str) -> Style) -> String {
-        self.fit(row);
+    fn line(&self, row: &[String], style_of: fn(&str) -> Style) -> String {
         let padded = row.iter().zip(&self.widths).map(|(cell, width)| {
             let style = if self.has_colour { style_of(cell) } else { Style::new() };
             format!("{style}{cell}{style:#}{}{GAP}", " ".repeat(width - cell.chars().count()))
@@ -135,12 +138,14 @@ mod tests {
 
     #[test]
     fn columns_line_up_and_cells_stay_text() {
-        let mut table = Table::new(["POD", "OUTCOME", "WHY"]);
-        table.row(["é\x1b[2J", "refused", "a\nb"]).row(["web", "", "ok"]);
+        let header = cells(["POD", "OUTCOME", "WHY"]);
+        let rows = [["é\x1b[2J", "refused", "a\nb"], ["web", "", "ok"]].map(cells);
+        let render =
+            |has_colour| Columns { widths: Vec::new(), has_colour }.lines(Some(&header), &rows);
         let expected = "POD         OUTCOME  WHY\n\
                         é\\u{1b}[2J  refused  a\\nb\n\
                         web         -        ok\n";
-        assert_eq!(table.render(false), expected);
-        assert!(table.render(true).contains("\x1b[31mrefused\x1b[0m  a"));
+        assert_eq!(render(false), expected);
+        assert!(render(true).contains("\x1b[31mrefused\x1b[0m  a"));
     }
 }

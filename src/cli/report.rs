@@ -1,14 +1,14 @@
 //! `pullproof report`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::audit::{ScopeArgs, require_file};
-use super::output::{ANSWER_IS_NO, OutputArgs, Table, print_json};
+use super::locate;
+use super::output::{OutputArgs, answer, cells, heading, print_table};
 use crate::audit::{Coverage, Finding, Outcome, Report};
-use crate::text::printable;
 
 const NAMES_SHOWN: usize = 8;
 
@@ -21,9 +21,13 @@ Examples:
   pullproof report logs-of-all-nodes/ -o json
   journalctl -t pullproof-audit -o cat | pullproof report -";
 
+/// Sum up which workloads were or would be refused, from the audit logs of one node or many
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
+    /// The configuration file that names the log
+    #[arg(long, value_name = "FILE", env = "PULLPROOF_CONFIG")]
+    config: Option<PathBuf>,
     /// Audit logs, folders of them, or - for standard input [default: the daemon's log]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
@@ -37,39 +41,33 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn run(
-        self,
-        default_log: impl FnOnce() -> anyhow::Result<PathBuf>,
-    ) -> anyhow::Result<ExitCode> {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut logs = [self.logs, self.audit_log].concat();
         if logs.is_empty() {
-            logs.push(default_log()?);
+            logs.push(locate::audit_log(self.config)?);
             require_file(&logs[0])?;
         }
         let report = Report::of(&logs, &self.scope.filter())?;
-        if self.output.is_json() {
-            print_json(&report)?;
-        } else {
-            print_findings(&report)?;
-            print_coverage(&report.coverage)?;
-        }
-        Ok(if report.names_refusals() { ANSWER_IS_NO.into() } else { ExitCode::SUCCESS })
+        self.output.print(&report, |report| {
+            print_findings(report)?;
+            print_coverage(&report.coverage)
+        })?;
+        Ok(answer(!report.names_refusals()))
     }
 }
 
 fn print_findings(report: &Report) -> io::Result<()> {
     let findings = &report.findings;
     if report.coverage.pods == 0 {
-        return say("The logs tell of no pod, so they cannot show what would be refused.");
+        return heading("The logs tell of no pod, so they cannot show what would be refused.");
     }
     if findings.is_empty() {
-        return say("No pod in these logs was refused, or would be.");
+        return heading("No pod in these logs was refused, or would be.");
     }
     let skipped = usize::from(findings.iter().all(|finding| finding.cluster.is_none()));
     let header =
         ["CLUSTER", "NAMESPACE", "IMAGE", "WORKLOAD", "PODS", "OUTCOME", "REASON", "LAST SEEN"];
-    let mut table = Table::new(&header[skipped..]);
-    for finding in findings {
+    let row = |finding: &Finding| {
         let row = [
             finding.cluster.as_deref().unwrap_or_default(),
             &finding.namespace,
@@ -80,27 +78,27 @@ fn print_findings(report: &Report) -> io::Result<()> {
             &finding.reason,
             &format!("{:.0}", finding.last_seen),
         ];
-        table.row(&row[skipped..]);
-    }
-    table.print()?;
+        cells(&row[skipped..])
+    };
+    print_table(&cells(&header[skipped..]), &Vec::from_iter(findings.iter().map(row)))?;
     print_remedies(findings)
 }
 
 fn print_remedies(findings: &[Finding]) -> io::Result<()> {
     let by_reason: BTreeMap<_, _> = findings.iter().map(|f| (&f.reason, f)).collect();
     for (reason, finding) in by_reason {
-        say("")?;
-        say(&format!(
+        heading("")?;
+        heading(format_args!(
             "{reason}: {}",
             finding.meaning.unwrap_or("a later version knows this reason")
         ))?;
         if let Some(remedy) = finding.remedy {
-            say(&format!("  {remedy}"))?;
+            heading(format_args!("  {remedy}"))?;
         }
     }
     if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
-        say("")?;
-        say("unknown: enforcing would ask the registry, and its answer could not be foreseen")?;
+        heading("")?;
+        heading("unknown: enforcing would ask the registry, and its answer could not be foreseen")?;
     }
     Ok(())
 }
@@ -130,8 +128,10 @@ fn print_coverage(coverage: &Coverage) -> io::Result<()> {
     for file in &coverage.skipped_files {
         facts.push(("Skipped", format!("{file}, which is compressed; pipe it in through zcat")));
     }
-    say("")?;
-    facts.iter().try_for_each(|(name, value)| say(&format!("{:9}{value}", format!("{name}:"))))
+    heading("")?;
+    facts
+        .iter()
+        .try_for_each(|(name, value)| heading(format_args!("{:9}{value}", format!("{name}:"))))
 }
 
 fn listed(names: &BTreeSet<String>) -> String {
@@ -141,8 +141,4 @@ fn listed(names: &BTreeSet<String>) -> String {
         1..=NAMES_SHOWN => shown,
         _ => format!("{shown}, ..."),
     }
-}
-
-fn say(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(line))
 }

@@ -3,9 +3,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::fields::{heading, short_id};
 use super::locate::Locate;
-use super::output::{OutputArgs, Table, print_json};
+use super::output::{OutputArgs, cells, heading, print_table, short_id};
 use crate::proto::admin as api;
 
 /// More than a Secret can hold.
@@ -67,11 +66,7 @@ impl RevokeArgs {
             dry_run: self.dry_run,
         };
         let reply = self.locate.daemon()?.revoke(request).await?.into_inner();
-        if self.output.is_json() {
-            print_json(&reply)?
-        } else {
-            print(&reply)?
-        }
+        self.output.print(&reply, print)?;
         anyhow::ensure!(
             reply.saved,
             "the revocation holds now, but is not on disk and would not survive a restart; free \
@@ -98,23 +93,8 @@ fn print(reply: &api::RevokeReply) -> io::Result<()> {
         heading("Nothing on this node matches.")?;
     } else {
         heading(if reply.dry_run { "Would revoke (dry run):" } else { "Revoked:" })?;
-        let mut table = Table::new(["REPOSITORY", "ID", "PROOFS", "GRANTS", "AFTERWARDS"]);
-        for image in &reply.images {
-            let afterwards = match &image.still_usable {
-                Some(reason) => format!("any pod may still use it: {reason}"),
-                None if image.was_preloaded => "restricted, no longer preloaded".into(),
-                None => "restricted".into(),
-            };
-            let [proofs, grants] = [image.proofs, image.grants].map(|count| count.to_string());
-            table.row([
-                &image.repositories.join(", "),
-                short_id(&image.id),
-                &proofs,
-                &grants,
-                &afterwards,
-            ]);
-        }
-        table.print()?;
+        let header = cells(["REPOSITORY", "ID", "PROOFS", "GRANTS", "AFTERWARDS"]);
+        print_table(&header, &Vec::from_iter(reply.images.iter().map(row)))?;
     }
     if !reply.running_pods.is_empty() {
         heading("")?;
@@ -134,4 +114,14 @@ fn print(reply: &api::RevokeReply) -> io::Result<()> {
     heading(
         "Revoke leaked credentials at the registry too: while it accepts them, they earn a new proof.",
     )
+}
+
+fn row(image: &api::RevokedImage) -> Vec<String> {
+    let afterwards = match &image.still_usable {
+        Some(reason) => format!("any pod may still use it: {reason}"),
+        None if image.was_preloaded => "restricted, no longer preloaded".into(),
+        None => "restricted".into(),
+    };
+    let [proofs, grants] = [image.proofs, image.grants].map(|count| count.to_string());
+    cells([&image.repositories.join(", "), short_id(&image.id), &proofs, &grants, &afterwards])
 }

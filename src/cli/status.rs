@@ -1,9 +1,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use super::fields::{field, heading, optional_field};
 use super::locate::{Locate, Source};
-use super::output::{ANSWER_IS_NO, OutputArgs, print_json};
+use super::output::{OutputArgs, answer, field, heading, optional_field};
 use crate::proto::admin as api;
 
 /// Show the mode, runtime, kubelet, API and counts. Exits with 3 if the daemon is down
@@ -24,13 +23,8 @@ impl StatusArgs {
             Source::Daemon(mut daemon) => daemon.status(api::StatusRequest {}).await?.into_inner(),
             Source::Files(files) => files.status(),
         };
-        let code = if status.daemon.is_some() { ExitCode::SUCCESS } else { ANSWER_IS_NO.into() };
-        if self.output.is_json() {
-            print_json(&status)?
-        } else {
-            print(status)?
-        }
-        Ok(code)
+        self.output.print(&status, |status| print(status.clone()))?;
+        Ok(answer(status.daemon.is_some()))
     }
 }
 
