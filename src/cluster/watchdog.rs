@@ -20,30 +20,21 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Open to every client, and it fails when the server's storage does.
 const PROBE_PATH: &str = "/readyz";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum ApiState {
     Off,
+    #[default]
     Untried,
     Up,
     Down(String),
 }
 
+#[derive(Default)]
 pub struct Health {
     state: watch::Sender<ApiState>,
     client: watch::Sender<Option<Client>>,
     last_answer: Mutex<Option<Instant>>,
     doubted: Notify,
-}
-
-impl Default for Health {
-    fn default() -> Self {
-        Self {
-            state: watch::Sender::new(ApiState::Untried),
-            client: watch::Sender::new(None),
-            last_answer: Mutex::default(),
-            doubted: Notify::new(),
-        }
-    }
 }
 
 impl Health {

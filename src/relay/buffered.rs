@@ -1,13 +1,13 @@
 //! A body that is held whole.
 
 use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::future::{Ready, ready};
 
 use bytes::{Bytes, BytesMut};
 use h2::{RecvStream, SendStream};
 use http::HeaderMap;
-use http_body::{Body, Frame};
+use http_body_util::combinators::WithTrailers;
+use http_body_util::{BodyExt, Full};
 
 /// The most we buffer of one intercepted request or its reply: twice the largest CRI message.
 pub const MAX_BUFFERED: usize = 160 << 20;
@@ -17,6 +17,9 @@ pub struct Buffered {
     pub data: Bytes,
     pub trailers: Option<HeaderMap>,
 }
+
+/// A [`Buffered`] as tonic reads it.
+pub type BufferedBody = WithTrailers<Full<Bytes>, Ready<Option<Result<HeaderMap, Infallible>>>>;
 
 pub enum BufferError {
     TooLarge,
@@ -49,25 +52,12 @@ impl Buffered {
         }
         self.trailers.map_or(Ok(()), |trailers| stream.send_trailers(trailers))
     }
-}
 
-impl Body for Buffered {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let frame = if self.data.is_empty() {
-            self.trailers.take().map(Frame::trailers)
-        } else {
-            Some(Frame::data(std::mem::take(&mut self.data)))
-        };
-        Poll::Ready(frame.map(Ok))
+    pub fn is_empty(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none()
     }
 
-    fn is_end_stream(&self) -> bool {
-        self.data.is_empty() && self.trailers.is_none()
+    pub fn into_body(self) -> BufferedBody {
+        Full::new(self.data).with_trailers(ready(self.trailers.map(Ok)))
     }
 }

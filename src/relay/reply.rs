@@ -5,10 +5,9 @@ use h2::Reason;
 use h2::server::SendResponse;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response};
-use http_body::Body;
 use tonic::{Code, Status};
 
-use super::buffered::{Buffered, MAX_BUFFERED};
+use super::buffered::{Buffered, BufferedBody, MAX_BUFFERED};
 use super::framing;
 
 /// A response, or the reset that ended its stream.
@@ -41,8 +40,8 @@ impl Reply {
         }
     }
 
-    pub(super) fn into_response(self) -> Result<Response<Buffered>, Status> {
-        self.0.map_err(reset_status)
+    pub(super) fn into_response(self) -> Result<Response<BufferedBody>, Status> {
+        Ok(self.0.map_err(reset_status)?.map(Buffered::into_body))
     }
 
     /// A client that has gone gets nothing.
@@ -51,7 +50,7 @@ impl Reply {
             Ok(response) => response.into_parts(),
             Err(reason) => return respond.send_reset(reason),
         };
-        let stream = respond.send_response(Response::from_parts(head, ()), body.is_end_stream());
+        let stream = respond.send_response(Response::from_parts(head, ()), body.is_empty());
         stream.and_then(|mut stream| body.send(&mut stream)).ok();
     }
 

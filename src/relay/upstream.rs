@@ -12,12 +12,11 @@ use h2::client::{Builder, ResponseFuture, SendRequest};
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Request, Response, Uri};
-use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::net::UnixStream;
 use tonic::Status;
 
-use super::buffered::{BufferError, Buffered};
+use super::buffered::{BufferError, Buffered, BufferedBody};
 use super::reply::{Reply, runtime_lost, too_large};
 use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW, socket};
 
@@ -61,7 +60,7 @@ impl Upstream {
     /// Sends a whole request, and waits for the whole reply.
     pub(super) async fn exchange(&self, request: Request<Buffered>) -> Reply {
         let (head, body) = request.into_parts();
-        let (response, mut stream) = match self.open(head, body.is_end_stream()).await {
+        let (response, mut stream) = match self.open(head, body.is_empty()).await {
             Ok(opened) => opened,
             Err(status) => return Reply::error(status),
         };
@@ -134,7 +133,7 @@ impl Upstream {
 }
 
 impl tower::Service<Request<tonic::body::Body>> for Upstream {
-    type Response = Response<Buffered>;
+    type Response = Response<BufferedBody>;
     type Error = Status;
     type Future = BoxFuture<'static, Result<Self::Response, Status>>;
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::credentials::{Credentials, decode_auth};
-use crate::image::Image;
+use crate::image::{Image, ImageId};
 use crate::policy::{Pod, PodUid};
 use crate::proto::cri;
 
@@ -80,13 +80,14 @@ pub fn first_seen(annotations: &Annotations) -> Option<&Bytes> {
 
 /// `None` for an ID that is not a SHA-256, which can then have no record.
 pub fn image_from(image: cri::Image) -> Option<Image> {
-    let names = image.repo_tags.iter().chain(&image.repo_digests);
-    Some(Image {
-        id: image.id.parse().ok()?,
-        names: names.filter_map(|name| name.parse().ok()).collect(),
-        runtime_id: image.id,
-        pinned: image.pinned,
-    })
+    image_named_if(image, |_| true)
+}
+
+pub fn image_named_if(image: cri::Image, is_wanted: impl Fn(ImageId) -> bool) -> Option<Image> {
+    let id = image.id.parse().ok()?;
+    let names = image.repo_tags.iter().chain(&image.repo_digests).filter_map(|n| n.parse().ok());
+    let names = if is_wanted(id) { names.collect() } else { Vec::new() };
+    Some(Image { id, names, runtime_id: image.id, pinned: image.pinned })
 }
 
 /// `None` for an anonymous pull.

@@ -15,6 +15,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::util::BoxCloneSyncService;
 
+use convert::image_named_if;
 pub use convert::{Sandbox, credentials_from, credentials_to, first_seen, image_from};
 pub use errors::{diagnose, without_queries};
 pub use pods::ImageInUse;
@@ -114,12 +115,7 @@ impl Runtime {
     ) -> Result<impl Iterator<Item = Image>, Status> {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
-        Ok(reply.images.into_iter().filter_map(move |mut image| {
-            if !is_wanted(image.id.parse().ok()?) {
-                (image.repo_tags, image.repo_digests) = Default::default();
-            }
-            image_from(image)
-        }))
+        Ok(reply.images.into_iter().filter_map(move |image| image_named_if(image, &is_wanted)))
     }
 
     /// What a name, a digest or an ID means on this node now.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::read::Forward;
+use super::read::{Forward, is_compressed};
 use super::{Filter, Line, Outcome, cannot};
 use crate::policy::Reason;
 use history::{History, Trouble};
@@ -66,17 +66,16 @@ pub struct Coverage {
 impl Report {
     /// Each of `logs` is a log with its rotated files, a folder of logs, or `-`.
     pub fn of(logs: &[PathBuf], filter: &Filter) -> io::Result<Self> {
-        let sources = sources::find(logs)?;
+        let (compressed, readable): (Vec<_>, Vec<_>) =
+            sources::find(logs)?.into_iter().partition(|path| is_compressed(path));
         let mut tally = Tally::default();
-        for path in &sources.readable {
+        for path in &readable {
             let read = sources::open(path).and_then(|reader| tally.read(reader, filter));
             read.map_err(|error| cannot("read", path, error))?;
         }
-        let skipped = sources.compressed.iter().map(|path| path.display().to_string());
+        let skipped = compressed.iter().map(|path| path.display().to_string());
         tally.coverage.skipped_files = skipped.collect();
-        if !tally.has_audit_lines
-            && (tally.coverage.unreadable_lines > 0 || sources.readable.is_empty())
-        {
+        if !tally.has_audit_lines && (tally.coverage.unreadable_lines > 0 || readable.is_empty()) {
             let fix =
                 "name the files that pullproof wrote, and pipe compressed ones in through zcat";
             let message = format!("found no audit lines in {logs:?}; {fix}");

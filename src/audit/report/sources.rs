@@ -4,25 +4,19 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::audit::cannot;
-use crate::audit::read::{family, is_compressed};
+use crate::audit::read::family;
 
 const STDIN: &str = "-";
 
-pub struct Sources {
-    pub readable: Vec<PathBuf>,
-    pub compressed: Vec<PathBuf>,
-}
-
 /// Every file that `logs` stand for, once.
-pub fn find(logs: &[PathBuf]) -> io::Result<Sources> {
+pub fn find(logs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for log in logs {
         add(log, &mut paths)?;
     }
     let mut seen = HashSet::new();
     paths.retain(|path| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
-    let (compressed, readable) = paths.into_iter().partition(|path| is_compressed(path));
-    Ok(Sources { readable, compressed })
+    Ok(paths)
 }
 
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {

@@ -18,6 +18,7 @@ pub struct Entry {
 }
 
 /// What every line says of where it was written.
+#[derive(Default)]
 pub struct Origin {
     pub node: String,
     pub cluster: Option<String>,

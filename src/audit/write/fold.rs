@@ -25,8 +25,8 @@ pub struct Folder {
     allowed: Buckets,
 }
 
-impl Folder {
-    pub fn new() -> Self {
+impl Default for Folder {
+    fn default() -> Self {
         Self {
             hasher: RandomState::new(),
             pods: Buckets { rate: POD, buckets: BTreeMap::new() },
@@ -34,7 +34,9 @@ impl Folder {
             namespaces: Buckets { rate: NAMESPACE, buckets: BTreeMap::new() },
         }
     }
+}
 
+impl Folder {
     /// Returns what is to be written now.
     pub fn offer(&mut self, entry: Entry, now: Instant) -> Vec<Entry> {
         let key = self.pod_key(&entry.event);
@@ -181,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_day_long_retry_loop_takes_few_lines_and_is_counted_in_full() {
-        let (mut folder, start, mut written) = (Folder::new(), Instant::now(), Vec::new());
+        let (mut folder, start, mut written) = (Folder::default(), Instant::now(), Vec::new());
         for second in 0..86_400 {
             let now = start + Duration::from_secs(second);
             written.extend(offer(&mut folder, "a/loop", Outcome::Refused, now));
@@ -195,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_namespace_that_churns_pods_is_folded_and_no_other_is() {
-        let (mut folder, now) = (Folder::new(), Instant::now());
+        let (mut folder, now) = (Folder::default(), Instant::now());
         let mut written: Vec<_> = (0..20_000)
             .flat_map(|n| offer(&mut folder, &format!("churn/{n}"), Outcome::Refused, now))
             .collect();
@@ -209,7 +211,7 @@ mod tests {
 
     #[test]
     fn ordinary_use_gives_a_line_for_each_event() {
-        let (mut folder, now) = (Folder::new(), Instant::now());
+        let (mut folder, now) = (Folder::default(), Instant::now());
         let retries = (0..250 * 5).map(|n| (format!("a/{}", n % 250), Outcome::Refused));
         let restarts = (0..30).map(|_| ("a/crash".to_owned(), Outcome::Allowed));
         for (pod, outcome) in retries.chain(restarts) {
@@ -220,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_container_that_is_allowed_again_and_again_is_folded_too() {
-        let (mut folder, now) = (Folder::new(), Instant::now());
+        let (mut folder, now) = (Folder::default(), Instant::now());
         let attempts = (0..5000).flat_map(|_| offer(&mut folder, "a/stuck", Outcome::Allowed, now));
         let mut written: Vec<_> = attempts.collect();
         assert_eq!(written.len(), 30);
@@ -230,7 +232,7 @@ mod tests {
 
     #[test]
     fn admission_ends_the_loop_and_the_next_refusal_is_written_at_once() {
-        let (mut folder, now) = (Folder::new(), Instant::now());
+        let (mut folder, now) = (Folder::default(), Instant::now());
         for _ in 0..30 {
             offer(&mut folder, "a/web", Outcome::Refused, now);
         }

@@ -15,6 +15,7 @@ pub struct Shared {
 }
 
 /// What callers and the writing thread share. Nobody does I/O while holding it.
+#[derive(Default)]
 pub struct Queue {
     pub origin: Origin,
     pub new_settings: Option<AuditSettings>,
@@ -30,16 +31,7 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(origin: Origin) -> Self {
-        Self {
-            origin,
-            new_settings: None,
-            dropped: 0,
-            mode: Mode::default(),
-            is_closed: false,
-            is_finished: false,
-            lines: String::new(),
-            folder: Folder::new(),
-        }
+        Self { origin, ..Self::default() }
     }
 
     pub fn offer(&mut self, entry: Entry) {

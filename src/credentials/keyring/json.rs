@@ -116,10 +116,10 @@ struct Login {
 impl Login {
     fn credentials(&self) -> Result<Option<Credentials>, KeyringError> {
         let new = |username: &[u8], password: &[u8]| Credentials::new(username, password, b"", b"");
-        if self.auth.0.is_empty() {
-            return Ok(new(self.username.0.as_bytes(), self.password.0.as_bytes()));
+        if self.auth.is_empty() {
+            return Ok(new(self.username.as_bytes(), self.password.as_bytes()));
         }
-        let [username, password] = decode_auth(self.auth.0.as_bytes()).ok_or(KeyringError::Auth)?;
+        let [username, password] = decode_auth(self.auth.as_bytes()).ok_or(KeyringError::Auth)?;
         Ok(new(&username, &password))
     }
 }
@@ -140,15 +140,7 @@ impl Fields for Login {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(from = "String")]
-struct Text(Zeroizing<String>);
-
-impl From<String> for Text {
-    fn from(text: String) -> Self {
-        Self(Zeroizing::new(text))
-    }
-}
+type Text = Zeroizing<String>;
 
 fn value<'de, T: DeserializeOwned, M: MapAccess<'de>>(map: &mut M) -> Result<Option<T>, M::Error> {
     map.next_value()
