@@ -91,7 +91,7 @@ impl Api {
             if let Ok(reason) = timeout(DEADLINE / 2, self.health.until_down()).await {
                 return ApiError::Unavailable(reason);
             }
-            self.health.doubt();
+            self.health.request_probe();
             tokio::select! {
                 reason = self.health.until_down() => return ApiError::Unavailable(reason),
                 () = sleep(DEADLINE / 2) => self.health.set_down_if_silent_since(started),
@@ -105,7 +105,7 @@ impl Api {
         };
         match &response {
             Ok(response) if response.shows_health() => self.health.note_answer(),
-            _ => self.health.doubt(),
+            _ => self.health.request_probe(),
         }
         response
     }

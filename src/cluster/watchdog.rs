@@ -34,7 +34,7 @@ pub struct Health {
     state: watch::Sender<ApiState>,
     client: watch::Sender<Option<Client>>,
     last_answer: Mutex<Option<Instant>>,
-    doubted: Notify,
+    probe_requested: Notify,
 }
 
 impl Health {
@@ -57,8 +57,8 @@ impl Health {
     }
 
     /// Has the watchdog look at the server.
-    pub fn doubt(&self) {
-        self.doubted.notify_one();
+    pub fn request_probe(&self) {
+        self.probe_requested.notify_one();
     }
 
     pub fn note_answer(&self) {
@@ -71,7 +71,7 @@ impl Health {
     pub fn set_down_if_silent_since(&self, start: Instant) {
         if self.last_answer.lock().is_none_or(|answer| answer < start) {
             self.set(ApiState::Down(SILENCE.into()));
-            self.doubt();
+            self.request_probe();
         }
     }
 
@@ -102,16 +102,17 @@ async fn wait_for<T, U>(sender: &watch::Sender<T>, pick: impl Fn(&T) -> Option<U
 /// A healthy server gets no request from here.
 pub async fn run(kubeconfig: PathBuf, health: Arc<Health>) {
     let mut connection = None;
-    let mut is_doubted = false;
+    let mut is_probe_due = false;
     let mut pause = SHORTEST_PAUSE;
     loop {
-        match attend(&kubeconfig, &mut connection, &health, is_doubted).await {
+        match attend(&kubeconfig, &mut connection, &health, is_probe_due).await {
             Ok(()) => {
                 pause = SHORTEST_PAUSE;
-                if is_doubted {
+                if is_probe_due {
                     sleep(pause).await;
                 }
-                is_doubted = timeout(LONGEST_PAUSE, health.doubted.notified()).await.is_ok();
+                is_probe_due =
+                    timeout(LONGEST_PAUSE, health.probe_requested.notified()).await.is_ok();
             }
             Err(reason) => {
                 health.set(ApiState::Down(reason));
@@ -127,7 +128,7 @@ async fn attend(
     kubeconfig: &Path,
     kept: &mut Option<Connection>,
     health: &Health,
-    is_doubted: bool,
+    is_probe_due: bool,
 ) -> Result<(), String> {
     let connection = match kept.take() {
         Some(old) if old.is_outdated().await => Connection::open(kubeconfig).await?,
@@ -138,7 +139,7 @@ async fn attend(
     };
     let client = kept.insert(connection).client.clone();
     health.client.send_replace(Some(client.clone()));
-    if !is_doubted && !health.is_down() {
+    if !is_probe_due && !health.is_down() {
         return Ok(());
     }
     let probe = timeout(DEADLINE, connection::get(&client, PROBE_PATH));

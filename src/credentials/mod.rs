@@ -2,7 +2,7 @@
 
 mod hash;
 pub mod keyring;
-mod secret;
+mod login;
 
 pub use hash::{AuthHash, HashKey};
-pub use secret::{Credentials, decode_auth};
+pub use login::{Credentials, decode_auth};

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::time::{Instant, sleep};
 
+use super::desired::{Desired, Revision, State};
 use super::host::Host;
 use super::job::Job;
-use super::turn::Turns;
-use super::wanted::{Revision, State, Wanted};
+use super::lease::Turns;
 use super::{Settings, taint};
 use crate::text::printable;
 
@@ -83,40 +83,40 @@ impl<'a> Agent<'a> {
         if let Some(job) = Job::find(&self.host)? {
             self.compared = self.conclude(job).await?;
         }
-        let wanted = Wanted::read(&self.settings.values)?;
-        if self.compared != Some(Comparison::Matches(wanted.revision.clone()))
-            && let Some(progress) = self.approach(&wanted).await?
+        let desired = Desired::read(&self.settings.values)?;
+        if self.compared != Some(Comparison::Matches(desired.revision.clone()))
+            && let Some(progress) = self.approach(&desired).await?
         {
             return Ok(progress);
         }
-        self.settle(wanted.state).await
+        self.settle(desired.state).await
     }
 
     /// `None` once the node matches.
-    async fn approach(&mut self, wanted: &Wanted) -> anyhow::Result<Option<Progress>> {
+    async fn approach(&mut self, desired: &Desired) -> anyhow::Result<Option<Progress>> {
         let turn = self.turns.current().await?;
-        if turn.is_ours() && turn.has_failed_at(&wanted.revision) {
+        if turn.is_ours() && turn.has_failed_at(&desired.revision) {
             return Ok(Some(Progress::Stopped(turn.describe())));
         }
-        let differs = Some(Comparison::Differs(wanted.revision.clone()));
+        let differs = Some(Comparison::Differs(desired.revision.clone()));
         if self.compared != differs {
             self.compared = None;
-            self.host.stage(&wanted.config)?;
-            if !self.host.would_change(wanted.state).await? {
+            self.host.stage(&desired.config)?;
+            if !self.host.would_change(desired.state).await? {
                 self.turns.pass_on().await?;
-                self.compared = Some(Comparison::Matches(wanted.revision.clone()));
+                self.compared = Some(Comparison::Matches(desired.revision.clone()));
                 return Ok(None);
             }
             self.compared = differs;
         }
-        Ok(Some(if turn.has_withdrawn(&wanted.revision) {
+        Ok(Some(if turn.has_withdrawn(&desired.revision) {
             Progress::Pending("these values have just failed; waiting for newer ones".into())
         } else if turn.is_free() || turn.is_ours() {
             if !self.turns.take(turn).await? {
                 return Ok(Some(Progress::Pending("another node took the turn first".into())));
             }
-            Job::start(&self.host, wanted).await?;
-            Progress::Pending(format!("our turn: running `pullproof {}`", wanted.state.verb()))
+            Job::start(&self.host, desired).await?;
+            Progress::Pending(format!("our turn: running `pullproof {}`", desired.state.verb()))
         } else if turn.has_failed() {
             Progress::Stopped(turn.describe())
         } else {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::wanted::{OWN_BINARY, State};
+use super::desired::{OWN_BINARY, State};
 use crate::install::NO_CHANGE;
 
 const BINARY: &str = "pullproof";

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::desired::{Desired, Revision, State};
 use super::host::{Host, HostError};
-use super::wanted::{Revision, State, Wanted};
 
 const UNIT: &str = "pullproof-fleet.service";
 const RECORD: &str = "job.json";
@@ -22,8 +22,8 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub async fn start(host: &Host, wanted: &Wanted) -> Result<(), HostError> {
-        let command = host.command_for(wanted.state).join(" ");
+    pub async fn start(host: &Host, desired: &Desired) -> Result<(), HostError> {
+        let command = host.command_for(desired.state).join(" ");
         let [script, output, code] =
             [SCRIPT, OUTPUT, EXIT_CODE].map(|file| host.name_on_node(file));
         host.remove(OUTPUT)?;
@@ -31,7 +31,7 @@ impl<'a> Job<'a> {
         host.write(SCRIPT, format!("{command} >{output} 2>&1\necho $? >{code}\n"))?;
         // A unit that was killed stays loaded, and its name taken.
         host.run(&["systemctl", "reset-failed", UNIT]).await?;
-        host.write(RECORD, serde_json::json!([wanted.state, wanted.revision]).to_string())?;
+        host.write(RECORD, serde_json::json!([desired.state, desired.revision]).to_string())?;
         let started =
             host.run_to_success(&["systemd-run", "--unit", UNIT, "/bin/sh", &script]).await;
         started.map(drop).or_else(|error| host.write(OUTPUT, error.to_string()))
@@ -54,8 +54,8 @@ impl<'a> Job<'a> {
             Some(code) => format!("exited with {code}"),
         };
         let output = self.output();
-        let last_words = output.trim().lines().last().unwrap_or("it printed nothing");
-        Ok(Err(format!("`pullproof {}` {ending}: {last_words}", self.state.verb())))
+        let last_line = output.trim().lines().last().unwrap_or("it printed nothing");
+        Ok(Err(format!("`pullproof {}` {ending}: {last_line}", self.state.verb())))
     }
 
     pub fn output(&self) -> String {

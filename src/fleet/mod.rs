@@ -5,12 +5,12 @@
 //! end at any moment, and the next one goes on from there.
 
 mod agent;
+mod desired;
 mod host;
 mod job;
+mod lease;
 mod settings;
 mod taint;
-mod turn;
-mod wanted;
 
 pub use agent::run;
 pub use host::enter;

@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::files::Change;
 use super::layout::Layout;
-use super::live::{self, Live};
 use super::paths::{BINARY, LAST_GOOD_CONFIG, SERVICE, UNITS};
 use super::plan::Plan;
 use super::record::State;
+use super::services::{self, Services};
 use super::target::progress;
 use super::{Record, Removal, Request, Target, remove, settings};
 use crate::config::Config;
@@ -80,7 +80,7 @@ impl<'a> Installation<'a> {
     }
 
     pub async fn status(&self) -> Option<api::StatusReply> {
-        live::status(self.live()?.config).await
+        services::status(self.services()?.config).await
     }
 
     pub async fn run(&self, interrupted: &CancellationToken) -> anyhow::Result<()> {
@@ -100,7 +100,7 @@ impl<'a> Installation<'a> {
     }
 
     async fn look_at_what_runs(&mut self) -> anyhow::Result<()> {
-        let Some(live) = self.live() else { return Ok(()) };
+        let Some(services) = self.services() else { return Ok(()) };
         let (plan, config) = (&self.plan, &self.plan.config);
         if let Some(own) = self.running_kubelet().and_then(|layout| layout.runtime.as_ref())
             && let Some(chosen) = &config.runtime_endpoint
@@ -118,7 +118,7 @@ impl<'a> Installation<'a> {
         let is_run = |path: &Path| path == Path::new(BINARY) || path.starts_with(UNITS);
         let is_stale = plan.record.state != State::Installed
             || plan.service.iter().any(|change| is_run(&change.path));
-        let service_step = match live.running_config().await.filter(|_| !is_stale) {
+        let service_step = match services.running_config().await.filter(|_| !is_stale) {
             Some(running) if running == *config => None,
             Some(running) if config.starting_like(&running) == *config => Some(ServiceStep::Reload),
             _ => Some(ServiceStep::Restart),
@@ -126,8 +126,9 @@ impl<'a> Installation<'a> {
         let restarts_kubelet = self.running_kubelet().is_some()
             && (!plan.kubelet.is_empty()
                 || plan.record.kubelet_restart_due
-                || service_step != Some(ServiceStep::Restart) && !live.kubelet_connects().await);
-        self.was_running = live.systemd.main_pid(SERVICE).await.is_some();
+                || service_step != Some(ServiceStep::Restart)
+                    && !services.kubelet_connects().await);
+        self.was_running = services.systemd.main_pid(SERVICE).await.is_some();
         self.before = self.status().await.and_then(|status| status.daemon).unwrap_or_default();
         (self.service_step, self.restarts_kubelet) = (service_step, restarts_kubelet);
         Ok(())
@@ -148,10 +149,10 @@ impl<'a> Installation<'a> {
             record.save(tree)?;
             self.write(&plan.kubelet).await?;
         }
-        if let Some((live, layout)) = self.live().zip(self.running_kubelet()) {
-            if self.restarts_kubelet || !live.kubelet_connects().await {
+        if let Some((services, layout)) = self.services().zip(self.running_kubelet()) {
+            if self.restarts_kubelet || !services.kubelet_connects().await {
                 *has_reached_kubelet = true;
-                live.restart_kubelet(layout.unit, self.timeout).await?;
+                services.restart_kubelet(layout.unit, self.timeout).await?;
             }
             progress("The kubelet comes through pullproof.");
         } else if let Some(layout) = &plan.layout {
@@ -167,24 +168,24 @@ impl<'a> Installation<'a> {
     }
 
     async fn bring_service_up(&self) -> anyhow::Result<()> {
-        let Some((live, step)) = self.live().zip(self.service_step) else { return Ok(()) };
+        let Some((services, step)) = self.services().zip(self.service_step) else { return Ok(()) };
         if step == ServiceStep::Reload {
             progress(format_args!("Reloading {SERVICE}."));
-            return live.reload_service().await;
+            return services.reload_service().await;
         }
         progress(format_args!("Starting {SERVICE}."));
-        live.restart_service().await?;
+        services.restart_service().await?;
         // Before a node's first start, its runtime may be yet to come.
         if self.running_kubelet().is_some() || self.before.runtime.as_ref().is_some_and(|r| r.up) {
-            live.prove_relaying().await?;
+            services.prove_relaying().await?;
         }
         if self.before.kubelet.as_ref().is_some_and(|kubelet| kubelet.connected) {
             ensure!(
-                live.kubelet_connects().await,
+                services.kubelet_connects().await,
                 "the kubelet did not connect to pullproof again"
             );
         }
-        live.prove_steady(SERVICE).await?;
+        services.prove_steady(SERVICE).await?;
         self.status().await.context("the service is up, but does not answer commands")?;
         Ok(())
     }
@@ -195,9 +196,10 @@ impl<'a> Installation<'a> {
             let Some(removal) = Removal::of_failed_install(self.target)? else { return Ok(()) };
             let removed = removal.run().await;
             // A service that was set up by hand has a kubelet that needs it.
-            if let Some(live) = self.live().filter(|_| self.was_running && plan.previous.is_none())
+            if let Some(services) =
+                self.services().filter(|_| self.was_running && plan.previous.is_none())
             {
-                live.systemd.run(&["start", SERVICE]).await?;
+                services.systemd.run(&["start", SERVICE]).await?;
             }
             return removed;
         };
@@ -209,22 +211,22 @@ impl<'a> Installation<'a> {
             change.revert(tree)?;
         }
         previous.save(tree)?;
-        let Some(live) = self.live() else { return Ok(()) };
-        live.systemd.run(&["daemon-reload"]).await?;
+        let Some(services) = self.services() else { return Ok(()) };
+        services.systemd.run(&["daemon-reload"]).await?;
         if self.service_step.is_some() {
-            live.kill_if_stuck().await;
-            let restarted = live.restart_service().await;
+            services.kill_if_stuck().await;
+            let restarted = services.restart_service().await;
             if restarted.is_err() {
                 // The settings were broken by hand. In this state the last good ones take over.
                 Record { state: State::Changing, ..previous.clone() }.save(tree)?;
             }
             let answers = async || self.status().await.is_some();
-            if restarted.is_err() && !live::within(self.timeout, answers).await {
+            if restarted.is_err() && !services::within(self.timeout, answers).await {
                 return restarted;
             }
         }
         if let Some(layout) = self.running_kubelet().filter(|_| has_reached_kubelet) {
-            live.systemd.run(&["restart", layout.unit]).await?;
+            services.systemd.run(&["restart", layout.unit]).await?;
         }
         Ok(())
     }
@@ -251,8 +253,8 @@ impl<'a> Installation<'a> {
         Ok(())
     }
 
-    fn live(&self) -> Option<Live<'_>> {
-        Some(Live { systemd: self.target.systemd.as_ref()?, config: &self.plan.config })
+    fn services(&self) -> Option<Services<'_>> {
+        Some(Services { systemd: self.target.systemd.as_ref()?, config: &self.plan.config })
     }
 
     fn running_kubelet(&self) -> Option<&Layout> {

@@ -127,7 +127,7 @@ fn should_relay(config: &Config) -> bool {
     on_failure(config, overridden.map_or(config.mode, |set| set.mode)) == OnFailure::Relay
 }
 
-/// Unless the operator says otherwise, a node that enforces anywhere stays closed.
+/// Unless the operator says otherwise, a node that enforces anywhere starts no pod unguarded.
 fn on_failure(config: &Config, mode: Mode) -> OnFailure {
     let enforces =
         mode == Mode::Enforce || mode == Mode::Audit && !config.enforce_namespaces.is_empty();

@@ -7,9 +7,9 @@ use anyhow::ensure;
 
 use super::files::Change;
 use super::layout::Layout;
-use super::live::{self, Live};
 use super::paths::{KUBELET_UNITS, LAST_GOOD_CONFIG, SERVICE, SOCKET};
 use super::record::{self, State};
+use super::services::{self, Services};
 use super::target::progress;
 use super::{Record, Target, crashes, settings};
 use crate::config::{Config, DEFAULT_PATH};
@@ -39,7 +39,7 @@ impl<'a> Removal<'a> {
         let config = settings::load(&target.tree, DEFAULT_PATH).unwrap_or_default();
         refuse_if_named(target, &Record::new(), &config).await?;
         ensure!(
-            target.systemd.is_none() || !live::kubelet_state(&config).await.connected,
+            target.systemd.is_none() || !services::kubelet_state(&config).await.connected,
             "the kubelet uses {}, which `pullproof install` did not set up; {POINT_BACK}",
             config.listen
         );
@@ -112,12 +112,12 @@ impl<'a> Removal<'a> {
     /// The outer error means that a kubelet may still be using us; the inner, that it is unwell.
     async fn restart_kubelets(&self) -> anyhow::Result<anyhow::Result<()>> {
         let Some(systemd) = &self.target.systemd else { return Ok(Ok(())) };
-        let live = Live { systemd, config: self.config() };
+        let services = Services { systemd, config: self.config() };
         let mut is_back = Ok(());
         for unit in self.kubelets_to_restart().await {
             progress(format_args!("Restarting {unit}."));
             systemd.run(&["restart", unit]).await?;
-            is_back = is_back.and(live.prove_steady(unit).await.map_err(|error| {
+            is_back = is_back.and(services.prove_steady(unit).await.map_err(|error| {
                 error.context("pullproof is removed, but on the kubelet's own settings")
             }));
         }
@@ -128,7 +128,7 @@ impl<'a> Removal<'a> {
         let is_due = self.record.kubelet_restart_due || !self.kubelet.is_empty();
         let Some(systemd) = &self.target.systemd else { return Vec::new() };
         // Our drop-in may have been deleted by hand, with no restart since.
-        if !is_due && !live::kubelet_state(self.config()).await.connected {
+        if !is_due && !services::kubelet_state(self.config()).await.connected {
             return Vec::new();
         }
         let mut units = Vec::new();

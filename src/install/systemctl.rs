@@ -50,7 +50,7 @@ impl Systemd {
     }
 
     /// The end of a unit's log, to go with an error.
-    pub async fn last_words(&self, unit: &str) -> String {
+    pub async fn journal_tail(&self, unit: &str) -> String {
         let arguments = ["--unit", unit, "--lines=8", "--output=cat", "--no-pager"];
         let log = output_of("journalctl", &arguments).await.map(|output| output.stdout);
         let log = String::from_utf8_lossy(&log.unwrap_or_default()).into_owned();

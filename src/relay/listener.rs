@@ -12,14 +12,14 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use tokio::net::UnixStream;
 
-use super::place::Place;
+use super::file_id::FileId;
 
 const BACKLOG: i32 = 1024;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listener {
     /// Declared first, so that the path goes before the socket closes.
-    _claim: Option<Claim>,
+    _path_lock: Option<PathLock>,
     socket: UnixListener,
     /// Made on the first accept, since binding needs no tokio runtime.
     registered: Option<tokio::net::UnixListener>,
@@ -49,8 +49,8 @@ impl Listener {
     pub fn bind(listen: &Path, runtime_sockets: &[&Path]) -> Result<Self, ListenError> {
         let failed = |cause| ListenError::Io { path: listen.to_owned(), cause };
         let address = SocketAddrUnix::new(listen).map_err(|errno| failed(errno.into()))?;
-        let place = Place::of(listen).map_err(failed)?;
-        let same = |socket: &&&Path| Place::of(socket).is_ok_and(|other| other == place);
+        let file_id = FileId::of(listen).map_err(failed)?;
+        let same = |socket: &&&Path| FileId::of(socket).is_ok_and(|other| other == file_id);
         if let Some(runtime) = runtime_sockets.iter().find(same) {
             let (listen, runtime) = (listen.to_owned(), runtime.to_path_buf());
             return Err(ListenError::RuntimeSocket { listen, runtime });
@@ -65,9 +65,9 @@ impl Listener {
             return Err(ListenError::InUse(listen.to_owned()));
         }
         let socket = bind_private(listen, &address).map_err(failed)?;
-        let place = Place::of(listen).map_err(failed)?;
-        let claim = Claim { path: listen.to_owned(), place, _lock: lock };
-        Ok(Self { _claim: Some(claim), socket, registered: None })
+        let file_id = FileId::of(listen).map_err(failed)?;
+        let path_lock = PathLock { path: listen.to_owned(), file_id, _lock: lock };
+        Ok(Self { _path_lock: Some(path_lock), socket, registered: None })
     }
 
     /// Takes over a socket from the service manager, which also keeps the say over its path.
@@ -77,7 +77,7 @@ impl Listener {
             return Err(ListenError::Inherited(cause));
         }
         socket.set_nonblocking(true).map_err(ListenError::Inherited)?;
-        Ok(Self { _claim: None, socket, registered: None })
+        Ok(Self { _path_lock: None, socket, registered: None })
     }
 
     /// The next connection. Failures, such as a lack of file descriptors, are waited out.
@@ -104,15 +104,15 @@ impl Listener {
 }
 
 /// Our hold on a socket's path.
-struct Claim {
+struct PathLock {
     path: PathBuf,
-    place: Place,
+    file_id: FileId,
     _lock: File,
 }
 
-impl Drop for Claim {
+impl Drop for PathLock {
     fn drop(&mut self) {
-        if Place::of(&self.path).is_ok_and(|now| now == self.place) {
+        if FileId::of(&self.path).is_ok_and(|now| now == self.file_id) {
             // One left behind is replaced at the next start.
             _ = fs::remove_file(&self.path);
         }

@@ -4,10 +4,10 @@
 
 mod authority;
 mod buffered;
+mod file_id;
 mod framing;
 mod interceptor;
 mod listener;
-mod place;
 mod reply;
 mod server;
 mod socket;

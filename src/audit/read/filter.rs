@@ -33,7 +33,7 @@ impl Filter {
     }
 
     /// A quick look at a line's bytes, to spare parsing most of a log in which little matches.
-    pub(super) fn sieve(&self) -> Sieve {
+    pub(super) fn prefilter(&self) -> Prefilter {
         let pod = self.pod.as_deref().and_then(|pod| pod.rsplit('/').next()).map(str::to_owned);
         let namespace = self.namespace.as_ref().map(ToString::to_string);
         let image = self.image.as_ref().map(ImageFilter::word);
@@ -43,7 +43,7 @@ impl Filter {
         // Other characters may be a glob's, or be escaped in the line.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         choices.retain(|words| !words.is_empty() && words.concat().chars().all(is_plain));
-        Sieve(choices)
+        Prefilter(choices)
     }
 
     pub fn is_too_old(&self, line: &Line) -> bool {
@@ -52,9 +52,9 @@ impl Filter {
 }
 
 /// Lists of words. A line that a filter accepts holds one word of each list.
-pub(super) struct Sieve(Vec<Vec<String>>);
+pub(super) struct Prefilter(Vec<Vec<String>>);
 
-impl Sieve {
+impl Prefilter {
     /// Never true of a line that looks torn, which is to be reported.
     pub fn rules_out(&self, line: &[u8]) -> bool {
         let lacks = |text: &str, words: &[String]| !words.iter().any(|word| text.contains(word));

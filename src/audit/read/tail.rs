@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::backward::Backward;
 use super::files::LogFile;
-use super::filter::Sieve;
+use super::filter::Prefilter;
 use super::{Filter, Forward, Line};
 
 /// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
@@ -19,7 +19,7 @@ const BATCH_LINES: usize = 1000;
 pub struct Tail {
     log: PathBuf,
     filter: Filter,
-    sieve: Sieve,
+    prefilter: Prefilter,
     /// Held open, so that one that is removed or compressed can still be read to its end.
     files: Vec<LogFile>,
     offsets: HashMap<Option<u64>, u64>,
@@ -45,9 +45,15 @@ impl Tail {
         backlog: Backlog,
         will_follow: bool,
     ) -> io::Result<Self> {
-        let (files, sieve) = (LogFile::open_family(log)?, filter.sieve());
-        let mut tail =
-            Self { log: log.into(), filter, sieve, files, offsets: HashMap::new(), will_follow };
+        let (files, prefilter) = (LogFile::open_family(log)?, filter.prefilter());
+        let mut tail = Self {
+            log: log.into(),
+            filter,
+            prefilter,
+            files,
+            offsets: HashMap::new(),
+            will_follow,
+        };
         tail.offsets = tail.starting_offsets(backlog)?;
         Ok(tail)
     }
@@ -94,7 +100,7 @@ impl Tail {
                     break;
                 }
                 // Only a parsed line tells that the time to stop has come.
-                if self.filter.since.is_none() && self.sieve.rules_out(&text) {
+                if self.filter.since.is_none() && self.prefilter.rules_out(&text) {
                     continue;
                 }
                 match Line::parse(&text) {
@@ -146,7 +152,7 @@ impl Tail {
             && let Some(raw) = lines.next_line()?
             && (raw.is_whole || !may_grow)
         {
-            if !raw.is_blank() && !self.sieve.rules_out(raw.text) {
+            if !raw.is_blank() && !self.prefilter.rules_out(raw.text) {
                 match Line::parse(raw.text) {
                     Some(line) if self.filter.accepts(&line) => items.push(Item::Line(line.into())),
                     Some(_) => {}

@@ -73,10 +73,10 @@ impl History {
             let mut allowed = self.steps.iter().filter(|s| s.outcome == Outcome::Allowed);
             allowed.any(|allowed| allowed.at >= step.at && allowed.is_same_image(step))
         };
-        let mut open: Vec<_> = self.steps.iter().filter(|step| !is_settled(step)).collect();
-        open.sort_by_key(|step| std::cmp::Reverse(step.at));
+        let mut unsettled: Vec<_> = self.steps.iter().filter(|step| !is_settled(step)).collect();
+        unsettled.sort_by_key(|step| std::cmp::Reverse(step.at));
         let mut images = Vec::<Vec<&Step>>::new();
-        for step in open {
+        for step in unsettled {
             match images.iter_mut().find(|steps| steps.iter().any(|s| s.is_same_image(step))) {
                 Some(steps) => steps.push(step),
                 None => images.push(vec![step]),

@@ -3,8 +3,8 @@
 
 mod entry;
 mod file;
-mod fold;
 mod queue;
+mod repeats;
 mod settings;
 mod sink;
 mod stream;

@@ -4,7 +4,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::AuditSettings;
 use super::entry::{Entry, Origin};
-use super::fold::Folder;
+use super::repeats::RepeatLimiter;
 use crate::policy::Mode;
 
 const MAX_BYTES: usize = 2 << 20;
@@ -26,7 +26,7 @@ pub struct Queue {
     pub is_finished: bool,
     /// One block, which the system gets back after a flood. Many small ones would stay with us.
     lines: String,
-    folder: Folder,
+    limiter: RepeatLimiter,
 }
 
 impl Queue {
@@ -36,17 +36,17 @@ impl Queue {
 
     pub fn offer(&mut self, entry: Entry) {
         self.mode = entry.event.mode;
-        let entries = self.folder.offer(entry, Instant::now());
+        let entries = self.limiter.offer(entry, Instant::now());
         self.push(entries);
     }
 
     pub fn release_folded(&mut self) {
-        let entries = self.folder.release(Instant::now());
+        let entries = self.limiter.release(Instant::now());
         self.push(entries);
     }
 
     pub fn close(&mut self) {
-        let entries = self.folder.release_all();
+        let entries = self.limiter.release_all();
         self.push(entries);
         self.is_closed = true;
     }
@@ -56,7 +56,7 @@ impl Queue {
     }
 
     pub fn is_folding(&self) -> bool {
-        !self.folder.is_empty()
+        !self.limiter.is_empty()
     }
 
     pub fn take_lines(&mut self) -> String {

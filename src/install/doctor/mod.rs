@@ -1,28 +1,28 @@
 //! Checks of a node, each with its fix.
 
 mod disk;
+mod exposure;
 mod finding;
-mod path;
-mod reach;
+mod routing;
 
 pub use finding::{Finding, Verdict};
 
-use super::{crashes, live};
+use super::{crashes, services};
 use crate::config::Config;
 use crate::proto::admin as api;
 use finding::Check;
 
 /// `file_error` says what is wrong with the configuration file, if anything is.
 pub async fn examine(config: &Config, file_error: Option<String>) -> Vec<Finding> {
-    let status = live::status(config).await.unwrap_or_default();
+    let status = services::status(config).await.unwrap_or_default();
     let reload_error = status.daemon.as_ref().and_then(|daemon| daemon.config_error.clone());
     let mut findings = vec![settings(file_error, reload_error), service(&status)];
     if let Some(daemon) = &status.daemon {
         findings.push(mode(&status.mode.clone().unwrap_or_default()));
-        findings.extend(path::through_us(config, daemon).await);
-        findings.extend(reach::findings(config, daemon).await);
+        findings.extend(routing::through_us(config, daemon).await);
+        findings.extend(exposure::findings(config, daemon).await);
     }
-    findings.push(path::at_next_start(config).await);
+    findings.push(routing::at_next_start(config).await);
     findings.push(disk::permissions(config));
     findings.push(disk::space(config, status.daemon.as_ref()));
     findings

@@ -9,7 +9,7 @@ use crate::install::layout::Layout;
 use crate::install::record::State;
 use crate::install::settings::{self, CRIO_ENDING};
 use crate::install::systemctl::Systemd;
-use crate::install::{Record, Target, live, plan};
+use crate::install::{Record, Target, plan, services};
 use crate::kubelet::Kubelet;
 use crate::proto::admin as api;
 
@@ -93,7 +93,7 @@ fn crio_socket(config: &Config) -> Finding {
 
 async fn kubelet(config: &Config, state: &api::KubeletState) -> Finding {
     let (check, listen) = (Check("kubelet"), &config.listen);
-    let comes_through = async || live::kubelet_state(config).await.comes_through;
+    let comes_through = async || services::kubelet_state(config).await.comes_through;
     if !state.connected {
         check.fail(
             "it is down or bypasses pullproof, so nothing is guarded",
@@ -101,7 +101,7 @@ async fn kubelet(config: &Config, state: &api::KubeletState) -> Finding {
                 "run `pullproof install`, or point both its endpoints at {listen}; {AFTER_BYPASS}"
             ),
         )
-    } else if state.comes_through || live::within(IMAGE_CALL, comes_through).await {
+    } else if state.comes_through || services::within(IMAGE_CALL, comes_through).await {
         check.ok("its runtime and image endpoints both come through")
     } else {
         check.fail(

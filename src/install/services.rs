@@ -22,12 +22,12 @@ const ANSWER: Duration = Duration::from_secs(10);
 const STEADY: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(250);
 
-pub struct Live<'a> {
+pub struct Services<'a> {
     pub systemd: &'a Systemd,
     pub config: &'a Config,
 }
 
-impl Live<'_> {
+impl Services<'_> {
     /// The settings in force, if the service runs the program that is installed.
     pub async fn running_config(&self) -> Option<Config> {
         let pid = self.systemd.main_pid(SERVICE).await?;
@@ -43,7 +43,7 @@ impl Live<'_> {
         self.systemd.run(&["start", SOCKET]).await?;
         let restarted = timeout(START, self.systemd.run(&["restart", SERVICE])).await;
         if !matches!(restarted, Ok(Ok(_))) {
-            bail!("pullproof did not start.{}", self.systemd.last_words(SERVICE).await);
+            bail!("pullproof did not start.{}", self.systemd.journal_tail(SERVICE).await);
         }
         Ok(())
     }
@@ -59,7 +59,10 @@ impl Live<'_> {
         self.systemd.run(&["reload", SERVICE]).await?;
         let is_in_force = async || self.running_config().await.as_ref() == Some(self.config);
         if !within(ANSWER, is_in_force).await {
-            bail!("pullproof did not take the settings.{}", self.systemd.last_words(SERVICE).await);
+            bail!(
+                "pullproof did not take the settings.{}",
+                self.systemd.journal_tail(SERVICE).await
+            );
         }
         Ok(())
     }
@@ -86,7 +89,7 @@ impl Live<'_> {
         let pid = self.systemd.main_pid(unit).await;
         sleep(STEADY).await;
         if pid.is_none() || pid != self.systemd.main_pid(unit).await {
-            bail!("{unit} does not stay up.{}", self.systemd.last_words(unit).await);
+            bail!("{unit} does not stay up.{}", self.systemd.journal_tail(unit).await);
         }
         Ok(())
     }
@@ -98,7 +101,7 @@ impl Live<'_> {
             within(patience, async || kubelet_state(self.config).await.comes_through).await,
             "the kubelet did not come through pullproof within {} s.{}",
             patience.as_secs(),
-            self.systemd.last_words(unit).await
+            self.systemd.journal_tail(unit).await
         );
         self.prove_steady(unit).await
     }

@@ -10,7 +10,7 @@ use crate::config::{Config, ConfigError};
 
 pub const OWN_BINARY: &str = "/proc/self/exe";
 
-pub struct Wanted {
+pub struct Desired {
     pub state: State,
     pub config: Vec<u8>,
     pub revision: Revision,
@@ -28,7 +28,7 @@ pub enum State {
 pub struct Revision(pub String);
 
 #[derive(Debug, thiserror::Error)]
-pub enum WantedError {
+pub enum DesiredError {
     #[error("cannot read {path:?}: {cause}")]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("state is {0:?}, but must be present or absent; the node stays as it is")]
@@ -37,12 +37,12 @@ pub enum WantedError {
     Config(#[from] ConfigError),
 }
 
-impl Wanted {
-    pub fn read(values: &Path) -> Result<Self, WantedError> {
+impl Desired {
+    pub fn read(values: &Path) -> Result<Self, DesiredError> {
         let state = match String::from_utf8_lossy(&read(&values.join("state"))?).trim() {
             "present" => State::Present,
             "absent" => State::Absent,
-            other => return Err(WantedError::UnknownState(other.into())),
+            other => return Err(DesiredError::UnknownState(other.into())),
         };
         let mut config = Vec::new();
         // A mistake in the configuration must not stand in the way of an uninstall.
@@ -68,6 +68,6 @@ impl State {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, WantedError> {
-    fs::read(path).map_err(|cause| WantedError::Unreadable { path: path.into(), cause })
+fn read(path: &Path) -> Result<Vec<u8>, DesiredError> {
+    fs::read(path).map_err(|cause| DesiredError::Unreadable { path: path.into(), cause })
 }

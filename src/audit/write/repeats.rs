@@ -18,14 +18,14 @@ const NAMESPACE: Rate = Rate { burst: 250 * POD.burst, interval: Duration::from_
 const ALLOWED: Rate = Rate { burst: 30, interval: Duration::from_mins(4) };
 const MAX_BUCKETS: usize = 2048;
 
-pub struct Folder {
+pub struct RepeatLimiter {
     hasher: RandomState,
     pods: Buckets,
     namespaces: Buckets,
     allowed: Buckets,
 }
 
-impl Default for Folder {
+impl Default for RepeatLimiter {
     fn default() -> Self {
         Self {
             hasher: RandomState::new(),
@@ -36,7 +36,7 @@ impl Default for Folder {
     }
 }
 
-impl Folder {
+impl RepeatLimiter {
     /// Returns what is to be written now.
     pub fn offer(&mut self, entry: Entry, now: Instant) -> Vec<Entry> {
         let key = self.pod_key(&entry.event);
@@ -173,8 +173,8 @@ mod tests {
     use super::*;
     use crate::audit::write::tests::event;
 
-    fn offer(folder: &mut Folder, pod: &str, outcome: Outcome, now: Instant) -> Vec<Entry> {
-        folder.offer(Entry::now(event(pod, outcome)), now)
+    fn offer(limiter: &mut RepeatLimiter, pod: &str, outcome: Outcome, now: Instant) -> Vec<Entry> {
+        limiter.offer(Entry::now(event(pod, outcome)), now)
     }
 
     fn events_in(entries: &[Entry]) -> u64 {
@@ -183,62 +183,64 @@ mod tests {
 
     #[test]
     fn a_day_long_retry_loop_takes_few_lines_and_is_counted_in_full() {
-        let (mut folder, start, mut written) = (Folder::default(), Instant::now(), Vec::new());
+        let (mut limiter, start, mut written) =
+            (RepeatLimiter::default(), Instant::now(), Vec::new());
         for second in 0..86_400 {
             let now = start + Duration::from_secs(second);
-            written.extend(offer(&mut folder, "a/loop", Outcome::Refused, now));
-            written.extend(folder.release(now));
+            written.extend(offer(&mut limiter, "a/loop", Outcome::Refused, now));
+            written.extend(limiter.release(now));
         }
-        written.extend(folder.release(start + Duration::from_hours(25)));
+        written.extend(limiter.release(start + Duration::from_hours(25)));
         assert_eq!((written.len(), events_in(&written)), (10 + 144, 86_400));
-        assert!(folder.release(start + Duration::from_hours(30)).is_empty());
-        assert!(folder.is_empty());
+        assert!(limiter.release(start + Duration::from_hours(30)).is_empty());
+        assert!(limiter.is_empty());
     }
 
     #[test]
     fn a_namespace_that_churns_pods_is_folded_and_no_other_is() {
-        let (mut folder, now) = (Folder::default(), Instant::now());
+        let (mut limiter, now) = (RepeatLimiter::default(), Instant::now());
         let mut written: Vec<_> = (0..20_000)
-            .flat_map(|n| offer(&mut folder, &format!("churn/{n}"), Outcome::Refused, now))
+            .flat_map(|n| offer(&mut limiter, &format!("churn/{n}"), Outcome::Refused, now))
             .collect();
         assert_eq!(written.len(), NAMESPACE.burst as usize);
-        assert_eq!(folder.pods.buckets.len(), MAX_BUCKETS);
-        assert_eq!(offer(&mut folder, "quiet/web", Outcome::Refused, now).len(), 1);
-        assert_eq!(offer(&mut folder, "churn/web", Outcome::Nudged, now).len(), 1);
-        written.extend(folder.release_all());
+        assert_eq!(limiter.pods.buckets.len(), MAX_BUCKETS);
+        assert_eq!(offer(&mut limiter, "quiet/web", Outcome::Refused, now).len(), 1);
+        assert_eq!(offer(&mut limiter, "churn/web", Outcome::Nudged, now).len(), 1);
+        written.extend(limiter.release_all());
         assert_eq!(events_in(&written), 20_000);
     }
 
     #[test]
     fn ordinary_use_gives_a_line_for_each_event() {
-        let (mut folder, now) = (Folder::default(), Instant::now());
+        let (mut limiter, now) = (RepeatLimiter::default(), Instant::now());
         let retries = (0..250 * 5).map(|n| (format!("a/{}", n % 250), Outcome::Refused));
         let restarts = (0..30).map(|_| ("a/crash".to_owned(), Outcome::Allowed));
         for (pod, outcome) in retries.chain(restarts) {
-            let written = offer(&mut folder, &pod, outcome, now);
+            let written = offer(&mut limiter, &pod, outcome, now);
             assert!(matches!(written[..], [Entry { count: None, .. }]), "{pod}");
         }
     }
 
     #[test]
     fn a_container_that_is_allowed_again_and_again_is_folded_too() {
-        let (mut folder, now) = (Folder::default(), Instant::now());
-        let attempts = (0..5000).flat_map(|_| offer(&mut folder, "a/stuck", Outcome::Allowed, now));
+        let (mut limiter, now) = (RepeatLimiter::default(), Instant::now());
+        let attempts =
+            (0..5000).flat_map(|_| offer(&mut limiter, "a/stuck", Outcome::Allowed, now));
         let mut written: Vec<_> = attempts.collect();
         assert_eq!(written.len(), 30);
-        written.extend(folder.release_all());
+        written.extend(limiter.release_all());
         assert_eq!(events_in(&written), 5000);
     }
 
     #[test]
     fn admission_ends_the_loop_and_the_next_refusal_is_written_at_once() {
-        let (mut folder, now) = (Folder::default(), Instant::now());
+        let (mut limiter, now) = (RepeatLimiter::default(), Instant::now());
         for _ in 0..30 {
-            offer(&mut folder, "a/web", Outcome::Refused, now);
+            offer(&mut limiter, "a/web", Outcome::Refused, now);
         }
-        let written = offer(&mut folder, "a/web", Outcome::Allowed, now);
+        let written = offer(&mut limiter, "a/web", Outcome::Allowed, now);
         let summary: Vec<_> = written.iter().map(|e| (e.event.outcome, e.count)).collect();
         assert_eq!(summary, [(Outcome::Refused, Some(20)), (Outcome::Allowed, None)]);
-        assert_eq!(offer(&mut folder, "a/web", Outcome::Refused, now).len(), 1);
+        assert_eq!(offer(&mut limiter, "a/web", Outcome::Refused, now).len(), 1);
     }
 }

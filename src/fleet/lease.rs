@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 
-use super::wanted::Revision;
+use super::desired::Revision;
 use crate::text::clipped;
 
 const FAILURE: &str = "pullproof/failure";
