@@ -29,7 +29,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(kubeconfig: &Path) -> Result<Self, String> {
+    pub async fn new(kubeconfig: &Path) -> Result<Self, String> {
         let path = kubeconfig.to_owned();
         let (mut config, sources) = blocking(move || read_kubeconfig(path)).await?;
         let expires = exec::authenticate(&mut config.auth_info).await?;
@@ -37,7 +37,7 @@ impl Connection {
     }
 
     /// The same identity over new connections.
-    pub async fn reopen(self) -> Result<Self, String> {
+    pub async fn reconnect(self) -> Result<Self, String> {
         Ok(Self { client: build(self.config.clone()).await?, ..self })
     }
 

@@ -17,7 +17,7 @@ pub const DEADLINE: Duration = Duration::from_secs(2);
 pub const SILENCE: &str = "it did not answer in time";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Open to every client, and it fails when the server's storage does.
+/// Every client may ask for it, and it fails when the server's storage does.
 const PROBE_PATH: &str = "/readyz";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -131,11 +131,11 @@ async fn attend(
     is_probe_due: bool,
 ) -> Result<(), String> {
     let connection = match kept.take() {
-        Some(old) if old.is_outdated().await => Connection::open(kubeconfig).await?,
+        Some(old) if old.is_outdated().await => Connection::new(kubeconfig).await?,
         // Its idle connections may all be dead.
-        Some(old) if health.is_down() => old.reopen().await?,
+        Some(old) if health.is_down() => old.reconnect().await?,
         Some(current) => current,
-        None => Connection::open(kubeconfig).await?,
+        None => Connection::new(kubeconfig).await?,
     };
     let client = kept.insert(connection).client.clone();
     health.client.send_replace(Some(client.clone()));

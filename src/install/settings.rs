@@ -159,9 +159,9 @@ impl Settings {
         wanted[key] = value.into();
         let wanted: Config = serde_json::from_value(wanted)?;
         let edits = if !self.keys().contains_key(key) {
-            let opened =
+            let in_braces =
                 |comma| self.text.replacen('{', &format!("{{{key:?}: {value:?}{comma}"), 1);
-            vec![Some(self.appended(key, value)), Some(opened("")), Some(opened(", "))]
+            vec![Some(self.appended(key, value)), Some(in_braces("")), Some(in_braces(", "))]
         } else if wanted != self.config {
             let filled = self.text.replacen(&format!("{key}:"), &format!("{key}: {value}"), 1);
             vec![self.replaced(key, value), Some(filled)]

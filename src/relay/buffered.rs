@@ -45,7 +45,7 @@ impl Buffered {
         Ok(Self { data: data.freeze(), trailers: body.trailers().await? })
     }
 
-    /// On a stream that its headers left open. `h2` holds what the peer cannot take yet.
+    /// On a stream that its headers did not end. `h2` holds what the peer cannot take yet.
     pub fn send(self, stream: &mut SendStream<Bytes>) -> Result<(), h2::Error> {
         if !self.data.is_empty() {
             stream.send_data(self.data, self.trailers.is_none())?;

@@ -37,8 +37,8 @@ pub async fn relay(
 ) {
     let is_endless = request.uri().path().ends_with(ENDLESS_METHOD);
     let (head, mut from_client) = request.into_parts();
-    let (response, mut to_runtime) = match upstream.open(head, from_client.is_end_stream()).await {
-        Ok(opened) => opened,
+    let (response, mut to_runtime) = match upstream.start(head, from_client.is_end_stream()).await {
+        Ok(started) => started,
         Err(status) => return Reply::error(status).send(respond),
     };
     handed_over();

@@ -60,8 +60,8 @@ impl Upstream {
     /// Sends a whole request, and waits for the whole reply.
     pub(super) async fn exchange(&self, request: Request<Buffered>) -> Reply {
         let (head, body) = request.into_parts();
-        let (response, mut stream) = match self.open(head, body.is_empty()).await {
-            Ok(opened) => opened,
+        let (response, mut stream) = match self.start(head, body.is_empty()).await {
+            Ok(started) => started,
             Err(status) => return Reply::error(status),
         };
         // If this fails, the response tells why.
@@ -78,14 +78,14 @@ impl Upstream {
     }
 
     /// Sends a request's headers. `is_all` says that no body follows.
-    pub(super) async fn open(
+    pub(super) async fn start(
         &self,
         mut head: Parts,
         is_all: bool,
     ) -> Result<(ResponseFuture, SendStream<Bytes>), Status> {
         make_absolute(&mut head.uri);
-        let opened = self.sender().await?.send_request(Request::from_parts(head, ()), is_all);
-        opened.map_err(|_| runtime_lost())
+        let started = self.sender().await?.send_request(Request::from_parts(head, ()), is_all);
+        started.map_err(|_| runtime_lost())
     }
 
     async fn sender(&self) -> Result<SendRequest<Bytes>, Status> {

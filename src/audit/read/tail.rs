@@ -64,15 +64,15 @@ impl Tail {
 
     /// The next lines that pass the filter. None means that there are no more for now.
     pub fn read(&mut self) -> io::Result<Vec<Item>> {
-        let mut items = self.read_open_files()?;
+        let mut items = self.read_held_files()?;
         let was_truncated = || !self.files.iter().all(LogFile::has_its_content);
         if items.is_empty() && (self.will_follow || was_truncated()) {
             let files = LogFile::open_family(&self.log)?;
             // A file that is not in the new list may have got its last lines just now.
-            items = self.read_open_files()?;
+            items = self.read_held_files()?;
             if items.is_empty() {
                 self.files = files;
-                items = self.read_open_files()?;
+                items = self.read_held_files()?;
             }
         }
         Ok(items)
@@ -118,7 +118,7 @@ impl Tail {
         Ok(offsets)
     }
 
-    fn read_open_files(&mut self) -> io::Result<Vec<Item>> {
+    fn read_held_files(&mut self) -> io::Result<Vec<Item>> {
         let newest = self.files.last().and_then(|file| file.fingerprint);
         for file in &self.files {
             let fingerprint = file.fingerprint;

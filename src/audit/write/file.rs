@@ -76,12 +76,12 @@ impl LogFile {
     /// The file that the path names now.
     fn stream(&mut self) -> io::Result<&mut Stream> {
         if let Some(mut stream) = self.stream.take() {
-            let open = stream.out.metadata()?;
-            if open.len() < self.length {
+            let held = stream.out.metadata()?;
+            if held.len() < self.length {
                 stream.unfinished.clear();
             }
             let named = fs::metadata(&self.path);
-            if named.is_ok_and(|named| (named.dev(), named.ino()) == (open.dev(), open.ino())) {
+            if named.is_ok_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())) {
                 return Ok(self.stream.insert(stream));
             }
             stream.finish_line().ok();

@@ -86,7 +86,7 @@ async fn a_rotated_client_certificate_is_picked_up() {
     fixture.api.write_kubeconfig_as(&fixture.kubeconfig(), user);
     fixture.connect();
     fixture.until_accepted().await;
-    let connection = Connection::open(&fixture.kubeconfig()).await.unwrap();
+    let connection = Connection::new(&fixture.kubeconfig()).await.unwrap();
     assert!(!connection.is_outdated().await);
 
     rotate("second.pem");

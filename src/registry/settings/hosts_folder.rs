@@ -20,14 +20,14 @@ impl HostsFolder {
         let escaped = host.rsplit_once(':').map(|(name, port)| format!("{name}_{port}_"));
         let names = [escaped.as_deref().unwrap_or(host), host, CATCH_ALL];
         let mut paths = roots.iter().flat_map(|root| names.map(|name| root.join(name)));
-        paths.find(|path| path.exists()).map(Self::open)
+        paths.find(|path| path.exists()).map(Self::read)
     }
 
     pub fn all(roots: &[PathBuf]) -> impl Iterator<Item = Self> {
-        roots.iter().flat_map(|root| files::within(root)).map(Self::open)
+        roots.iter().flat_map(|root| files::within(root)).map(Self::read)
     }
 
-    fn open(path: PathBuf) -> Self {
+    fn read(path: PathBuf) -> Self {
         Self { file: files::toml(&path.join("hosts.toml")), path }
     }
 

@@ -110,7 +110,7 @@ impl Rewriter {
         let (&[_, _, _, kind, flags, stream @ ..], payload) =
             frame.split_first_chunk::<FRAME_HEAD_LEN>().ok_or(RewriteError::Malformed)?;
         let mut block = match (kind, self.block.take()) {
-            (HEADERS, None) => Block::open(stream, flags, payload)?,
+            (HEADERS, None) => Block::begin(stream, flags, payload)?,
             (CONTINUATION, Some(mut block)) if block.stream == stream => {
                 block.fragments.extend_from_slice(payload);
                 block
@@ -167,7 +167,7 @@ impl Rewriter {
 }
 
 impl Block {
-    fn open(stream: [u8; 4], flags: u8, mut payload: &[u8]) -> Result<Self, RewriteError> {
+    fn begin(stream: [u8; 4], flags: u8, mut payload: &[u8]) -> Result<Self, RewriteError> {
         if flags & PADDED != 0 {
             let (&padding, rest) = payload.split_first().ok_or(RewriteError::Malformed)?;
             let length = rest.len().checked_sub(padding.into()).ok_or(RewriteError::Malformed)?;
