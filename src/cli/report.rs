@@ -1,7 +1,7 @@
 //! `pullproof report`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 

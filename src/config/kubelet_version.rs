@@ -10,20 +10,16 @@ pub struct Version {
     pub minor: u32,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a Kubernetes version such as 1.32 or v1.32.3")]
-pub struct VersionError(String);
-
 impl FromStr for Version {
-    type Err = VersionError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, VersionError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let release = text.trim().trim_start_matches('v').split(['-', '+']).next();
         let numbers: Result<Vec<u32>, _> =
             release.unwrap_or_default().split('.').map(str::parse).collect();
         match numbers.as_deref() {
             Ok(&[major, minor] | &[major, minor, _]) => Ok(Self { major, minor }),
-            _ => Err(VersionError(text.to_owned())),
+            _ => Err(format!("{text:?} is not a Kubernetes version such as 1.32 or v1.32.3")),
         }
     }
 }

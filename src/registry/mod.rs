@@ -72,17 +72,16 @@ impl Registries {
     /// The registry itself, never a mirror, accepts these credentials for this manifest.
     pub async fn accepts(&self, query: &Query) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
-        in_time(async { content::offers(&mut self.session(query).await?, &query.manifest).await })
-            .await
+        let ask = async { content::offers(&mut self.session(query).await?, &query.manifest).await };
+        in_time(ask).await
     }
 
     /// The host serves the manifest and the config, and their hashes lead to `id`.
     pub async fn possesses(&self, query: &Query, id: ImageId) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
-        in_time(async {
-            content::holds(&mut self.session(query).await?, &query.manifest, id).await
-        })
-        .await
+        let ask =
+            async { content::holds(&mut self.session(query).await?, &query.manifest, id).await };
+        in_time(ask).await
     }
 
     async fn session(&self, query: &Query) -> Result<Session, Diagnosis> {
