@@ -1,7 +1,7 @@
 //! Pulls that succeed and prove nothing: a borrowed digest, and a mirror that serves anyone.
 
-#[path = "../support/http_registry.rs"]
-mod http_registry;
+#[path = "../support/registry/mod.rs"]
+mod fake;
 
 use std::fs;
 use std::process::Command;
@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use crate::support::{
     ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, rows,
 };
-use http_registry::HttpRegistry;
 
 /// Names that only a `hosts.toml` leads to, so that pullproof can be configured ahead of the rows.
 const MIRRORED: &str = "mirrored.test";
@@ -108,7 +107,7 @@ fn mirror_that_serves_anyone(tenant: &Tenant) {
 
 fn tls_token_auth_and_private_ca(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
-    let (registry, ca) = HttpRegistry::with_private_ca();
+    let (registry, ca) = fake::Registry::with_private_ca();
     registry.require_token(BOB.user, BOB.password);
     let manifest = download(&image, "manifests", &image.digest);
     registry.put(&manifest);
@@ -123,7 +122,7 @@ fn tls_token_auth_and_private_ca(tenant: &Tenant) {
     tenant.set_secret("copy", &registry.host, BOB);
     let name = format!("{}/copy:1", registry.host);
     tenant.pod("copy", &image).naming(&name).secret("copy").create().assert_runs(&image);
-    assert!(registry.requests().iter().any(|seen| seen.target.ends_with(&image.id)));
+    assert!(registry.http_requests().iter().any(|seen| seen.target.ends_with(&image.id)));
 
     // By its name it stands behind a mirror, and has to accept the password.
     let mirror = Registry::public();
@@ -151,9 +150,9 @@ fn enforce(node: &Node) {
 }
 
 /// Answers HEAD for the tag `1` with the image's digest and size, and serves no byte.
-fn claiming(image: &Image) -> HttpRegistry {
-    let registry = HttpRegistry::plain();
-    registry.claim("1", download(image, "manifests", &image.digest));
+fn claiming(image: &Image) -> fake::Registry {
+    let registry = fake::Registry::on_loopback().serving_anyone();
+    registry.claim_as("1", download(image, "manifests", &image.digest));
     registry
 }
 

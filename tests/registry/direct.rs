@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::site::*;
-use crate::support::http_registry::Reply;
-use crate::support::{Content, Credentials, Node, Pod, Pushed};
+use crate::support::{Content, Credentials, Node, Pod, Pushed, Registry, Reply};
 
 struct Mirrored {
     node: Node,
-    site: Site,
+    site: Registry,
+    mirror: Registry,
     image: Pushed,
     _settings: tempfile::TempDir,
 }
@@ -17,13 +17,16 @@ impl Mirrored {
     /// `settings` are more keys for this registry.
     async fn start(settings: &str) -> Self {
         let mut node = containerd_node();
-        let site = Site::new(&node);
-        let _settings = configure_mirror(&node, &site.http.host);
-        let host = &site.http.host;
+        let (site, mirror) = (Registry::on_loopback(), Registry::new("mirror.test"));
+        node.runtime.pull_from(&site.host, &mirror);
+        let _settings = configure_mirror(&node, &site.host);
+        let host = &site.host;
         node.daemon.config(&format!("registries: {{'{host}': {{verify: direct, {settings}}}}}"));
         node.daemon.start().await;
-        site.http.require_token("alice", "secret");
-        Self { image: site.publish(&Content::new("app")), node, site, _settings }
+        site.require_token("alice", "secret");
+        let content = Content::new("app");
+        publish(&mirror, &content);
+        Self { image: site.push("own/app:v1", &content), node, site, mirror, _settings }
     }
 
     async fn runs_with(&self, password: &str) -> bool {
@@ -64,10 +67,10 @@ async fn turning_it_on_ends_the_proofs_that_the_mirror_gave() {
 #[tokio::test]
 async fn set_for_every_host_it_stops_a_made_up_host_on_a_first_pull() {
     let mut node = containerd_node();
-    let site = Site::new(&node);
+    let site = new_site(&node);
     node.daemon.config("verify: direct").start().await;
-    let image = site.publish(&Content::new("app"));
-    site.http.script(|seen| seen.target.contains("/blobs/").then(|| Reply::status(404)));
+    let image = publish(&site, &Content::new("app"));
+    site.script(|seen| seen.target.contains("/blobs/").then(|| Reply::status(404)));
     assert_never_runs(&node, &image.name).await;
 }
 
@@ -75,16 +78,16 @@ async fn set_for_every_host_it_stops_a_made_up_host_on_a_first_pull() {
 async fn known_credentials_cost_no_request() {
     let mirrored = Mirrored::start("").await;
     assert!(mirrored.runs_with("secret").await);
-    let asked = mirrored.site.http.requests().len();
+    let asked = mirrored.site.http_requests().len();
     assert!(mirrored.runs_with("secret").await);
-    assert_eq!(mirrored.site.http.requests().len(), asked);
+    assert_eq!(mirrored.site.http_requests().len(), asked);
 }
 
 #[tokio::test]
 async fn runtimes_own_credentials_open_nothing() {
-    let Mirrored { node, site, image, _settings } = Mirrored::start("").await;
-    site.pulls.make_private(&image);
-    node.runtime.own_credentials(&site.http.host, &site.pulls.user("node", "its own"));
+    let Mirrored { node, site, mirror, image, _settings } = Mirrored::start("").await;
+    mirror.require_basic("node", "its own");
+    node.runtime.own_credentials(&site.host, &Credentials::new("node", "its own"));
     assert_never_runs(&node, &image.name).await;
     assert!(node.runtime.image(&image.name).is_some());
 }
@@ -92,7 +95,7 @@ async fn runtimes_own_credentials_open_nothing() {
 #[tokio::test]
 async fn outage_gives_grace_to_proven_credentials_only() {
     let mirrored = Mirrored::start_with_expired_proof().await;
-    mirrored.site.http.script(|_| Some(Reply::status(503)));
+    mirrored.site.script(|_| Some(Reply::status(503)));
     assert!(mirrored.runs_with("secret").await);
     mirrored.node.daemon.audit_line(|line| line["reason"] == "grace").await;
     assert!(!mirrored.runs_with("wrong").await);
@@ -102,11 +105,11 @@ async fn outage_gives_grace_to_proven_credentials_only() {
 #[tokio::test]
 async fn revoked_password_stops_working_and_gets_no_grace_later() {
     let mut mirrored = Mirrored::start_with_expired_proof().await;
-    mirrored.site.http.require_token("alice", "rotated");
+    mirrored.site.require_token("alice", "rotated");
     assert!(!mirrored.runs_with("secret").await);
 
     mirrored.node.daemon.restart().await;
-    mirrored.site.http.script(|_| Some(Reply::status(503)));
+    mirrored.site.script(|_| Some(Reply::status(503)));
     assert!(!mirrored.runs_with("secret").await);
 }
 

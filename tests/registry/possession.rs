@@ -1,8 +1,7 @@
 //! A registry that names a cached image without holding it.
 
 use super::site::*;
-use crate::support::http_registry::Reply;
-use crate::support::{Flavour, Node, Pod, PullPolicy, Pushed, StartError, eventually};
+use crate::support::{Flavour, Node, Pod, PullPolicy, Pushed, Reply, StartError, eventually};
 
 async fn assert_no_name_opens_it(node: &Node, victim: &Pushed, claimed: &Pushed) {
     let id = format!("sha256:{}", victim.id);
@@ -16,8 +15,8 @@ async fn borrowed_digest_is_refused_and_flagged() {
     for flavour in Flavour::ALL {
         let mut node = Node::new(flavour, 34);
         let (victim, _) = start_with_private_image(&mut node).await;
-        let site = Site::new(&node);
-        let claimed = site.claim(&victim.content);
+        let site = new_site(&node);
+        let claimed = claim(&site, &victim.content);
 
         let thief = Pod::new("thief", &claimed.name);
         let Err(StartError::Pull(error)) = node.kubelet.start(&thief).await else {
@@ -35,8 +34,8 @@ async fn borrowed_digest_is_refused_and_flagged() {
 async fn stray_name_stays_and_opens_nothing_after_a_restart_or_a_crash() {
     let mut node = containerd_node();
     let (victim, owner) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&victim.content);
+    let site = new_site(&node);
+    let claimed = claim(&site, &victim.content);
     assert_never_runs(&node, &claimed.name).await;
 
     node.daemon.restart().await;
@@ -54,16 +53,16 @@ async fn stray_name_stays_and_opens_nothing_after_a_restart_or_a_crash() {
 async fn crash_in_the_middle_of_a_claim_opens_nothing() {
     let mut node = containerd_node();
     let (victim, _) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&victim.content);
-    site.http.script(|_| Some(Reply::Never));
+    let site = new_site(&node);
+    let claimed = claim(&site, &victim.content);
+    site.script(|_| Some(Reply::Never));
     let (kubelet, thief) = (node.kubelet.clone(), Pod::new("thief", &claimed.name));
     let attempt = tokio::spawn(async move { kubelet.start(&thief).await });
-    eventually(|| !site.http.requests().is_empty()).await;
+    eventually(|| !site.http_requests().is_empty()).await;
 
     node.daemon.kill().await;
     assert!(attempt.await.unwrap().is_err());
-    site.http.script(|_| None);
+    site.script(|_| None);
     node.daemon.start().await;
     assert_no_name_opens_it(&node, &victim, &claimed).await;
 }
@@ -73,8 +72,8 @@ async fn claim_made_in_audit_mode_opens_nothing_once_enforcing() {
     let mut node = containerd_node();
     node.daemon.set("--mode", "audit");
     let (victim, _) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&victim.content);
+    let site = new_site(&node);
+    let claimed = claim(&site, &victim.content);
     node.kubelet.start(&Pod::new("early", &claimed.name)).await.unwrap();
     node.daemon.audit_line(|line| line["reason"] == "borrowed-digest").await;
 
@@ -86,8 +85,8 @@ async fn claim_made_in_audit_mode_opens_nothing_once_enforcing() {
 async fn claim_made_by_an_exempt_pod_opens_nothing() {
     let mut node = containerd_node();
     let (victim, _) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&victim.content);
+    let site = new_site(&node);
+    let claimed = claim(&site, &victim.content);
     node.kubelet.start(&Pod::new("agent", &claimed.name).namespace("kube-system")).await.unwrap();
     node.daemon.audit_line(|line| line["reason"] == "borrowed-digest").await;
     assert_no_name_opens_it(&node, &victim, &claimed).await;
@@ -98,8 +97,8 @@ async fn claim_with_credentials_or_any_pull_policy_is_refused_too() {
     for minor in [31, 34] {
         let mut node = Node::new(Flavour::Containerd, minor);
         let (victim, _) = start_with_private_image(&mut node).await;
-        let site = Site::new(&node);
-        let (claimed, own) = (site.claim(&victim.content), site.pulls.user("mallory", "hers"));
+        let site = new_site(&node);
+        let (claimed, own) = (claim(&site, &victim.content), site.user("mallory", "hers"));
         for policy in [PullPolicy::Always, PullPolicy::IfNotPresent, PullPolicy::Never] {
             let thief = Pod::new("thief", &claimed.name).credentials(&own).policy(policy);
             assert!(node.kubelet.start_with_retries(&thief).await.is_err(), "{policy:?}");
@@ -111,9 +110,9 @@ async fn claim_with_credentials_or_any_pull_policy_is_refused_too() {
 async fn an_outage_earns_a_claim_nothing_and_its_text_reaches_nobody() {
     let mut node = containerd_node();
     let (victim, _) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&victim.content);
-    site.http.script(|_| Some(Reply::new(503, &[("warning", "FROM-HOST")], "FROM-HOST")));
+    let site = new_site(&node);
+    let claimed = claim(&site, &victim.content);
+    site.script(|_| Some(Reply::new(503, &[("warning", "FROM-HOST")], "FROM-HOST")));
 
     let error = node.kubelet.start_with_retries(&Pod::new("thief", &claimed.name)).await;
     let error = error.unwrap_err();
@@ -127,8 +126,8 @@ async fn catch_all_mirror_does_not_vouch_for_a_tenants_host() {
     let mut node = containerd_node();
     let _settings = configure_mirror(&node, "_default");
     let (victim, _) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    assert_never_runs(&node, &site.claim(&victim.content).name).await;
+    let site = new_site(&node);
+    assert_never_runs(&node, &claim(&site, &victim.content).name).await;
 }
 
 #[tokio::test]
@@ -136,13 +135,13 @@ async fn owners_password_never_goes_to_the_claiming_host() {
     let mut node = containerd_node();
     node.daemon.set("--recheck-period", "1s");
     let (victim, owner) = start_with_private_image(&mut node).await;
-    let site = Site::new(&node);
-    assert_never_runs(&node, &site.claim(&victim.content).name).await;
-    site.http.require_basic("anyone", "at all");
+    let site = new_site(&node);
+    assert_never_runs(&node, &claim(&site, &victim.content).name).await;
+    site.require_basic("anyone", "at all");
 
     tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
     let second = Pod::new("second", &victim.name).credentials(&owner.credentials[0]);
     node.kubelet.start(&second).await.unwrap();
-    assert_eq!((node.registry.logins("alice"), site.pulls.logins("alice")), (2, 0));
-    assert!(site.http.requests().iter().all(|seen| seen.authorization.is_none()));
+    assert_eq!((node.registry.logins("alice"), site.logins("alice")), (2, 0));
+    assert!(site.http_requests().iter().all(|seen| seen.authorization.is_none()));
 }

@@ -4,39 +4,27 @@ use prost::Message;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::http_registry::HttpRegistry;
 use crate::support::{Content, Flavour, Node, Pod, Pushed, Registry, StartError, cri};
 
-/// One registry host, as the runtime sees it and as pullproof does.
-pub struct Site {
-    pub pulls: Registry,
-    pub http: HttpRegistry,
+/// A host that the runtime pulls from, and that pullproof can ask for itself.
+pub fn new_site(node: &Node) -> Registry {
+    let site = Registry::on_loopback();
+    node.runtime.pull_from(&site.host, &site);
+    site
 }
 
-impl Site {
-    pub fn new(node: &Node) -> Self {
-        let http = HttpRegistry::plain();
-        Self { pulls: node.runtime.registry(&http.host), http }
-    }
+/// Anyone's pull of it succeeds.
+pub fn publish(site: &Registry, content: &Content) -> Pushed {
+    let image = site.push("own/app:v1", content);
+    site.make_public(&image);
+    image
+}
 
-    /// Anyone's pull of it succeeds.
-    pub fn publish(&self, content: &Content) -> Pushed {
-        self.http.put(content.config());
-        self.http.put(content.manifest());
-        self.http.put_as("v1", content.manifest());
-        self.open(self.pulls.push("own/app:v1", content))
-    }
-
-    /// Names the image's digest, and serves nothing.
-    pub fn claim(&self, content: &Content) -> Pushed {
-        self.http.claim("v1", content.manifest());
-        self.open(self.pulls.claim("own/app:v1", content))
-    }
-
-    fn open(&self, image: Pushed) -> Pushed {
-        self.pulls.make_public(&image);
-        image
-    }
+/// Names the image's digest to anyone, and serves nothing.
+pub fn claim(site: &Registry, content: &Content) -> Pushed {
+    let image = site.claim("own/app:v1", content);
+    site.make_public(&image);
+    image
 }
 
 /// Not yet started.

@@ -1,23 +1,22 @@
 //! Honest pods lose nothing to the possession check.
 
 use super::site::*;
-use crate::support::http_registry::Reply;
-use crate::support::{Content, Flavour, Node, Pod, eventually};
+use crate::support::{Content, Flavour, Node, Pod, Reply, eventually};
 
 #[tokio::test]
 async fn image_copied_to_a_second_registry_runs_and_stays_private() {
     for flavour in Flavour::ALL {
         let mut node = Node::new(flavour, 34);
         let (original, _) = start_with_private_image(&mut node).await;
-        let site = Site::new(&node);
-        let (copy, bob) = (site.publish(&original.content.repacked()), site.pulls.user("bob", "b"));
-        site.pulls.make_private(&copy);
-        site.http.require_token("bob", "b");
+        let site = new_site(&node);
+        let (copy, bob) =
+            (site.push("own/app:v1", &original.content.repacked()), site.user("bob", "b"));
+        site.send_for_tokens_to(&site);
 
         node.kubelet.start(&Pod::new("first", &copy.name).credentials(&bob)).await.unwrap();
-        let asked = site.http.requests().len();
+        let asked = site.http_requests().len();
         node.kubelet.start(&Pod::new("second", &copy.name).credentials(&bob)).await.unwrap();
-        assert!(asked > 0 && site.http.requests().len() == asked);
+        assert!(asked > 0 && site.http_requests().len() == asked);
         assert_never_runs(&node, &copy.name).await;
     }
 }
@@ -25,24 +24,24 @@ async fn image_copied_to_a_second_registry_runs_and_stays_private() {
 #[tokio::test]
 async fn first_pull_of_an_image_asks_the_registry_nothing_more() {
     let node = Node::start().await;
-    let site = Site::new(&node);
-    let image = site.publish(&Content::new("new"));
+    let site = new_site(&node);
+    let image = publish(&site, &Content::new("new"));
     node.kubelet.start(&Pod::new("first", &image.name)).await.unwrap();
     node.kubelet.start(&Pod::new("second", &image.name)).await.unwrap();
-    assert!(site.http.requests().is_empty());
+    assert!(site.http_requests().is_empty());
 }
 
 #[tokio::test]
 async fn trusted_and_mirrored_hosts_are_not_asked_to_show_anything() {
     let mut node = containerd_node();
-    let (trusted, mirrored) = (Site::new(&node), Site::new(&node));
-    node.daemon.config(&format!("trustedRegistries: ['{}']", trusted.http.host));
-    let _settings = configure_mirror(&node, &mirrored.http.host);
+    let (trusted, mirrored) = (new_site(&node), new_site(&node));
+    node.daemon.config(&format!("trustedRegistries: ['{}']", trusted.host));
+    let _settings = configure_mirror(&node, &mirrored.host);
     let (image, _) = start_with_private_image(&mut node).await;
     for site in [trusted, mirrored] {
-        let (named, bob) = (site.claim(&image.content), site.pulls.user("bob", "b"));
+        let (named, bob) = (claim(&site, &image.content), site.user("bob", "b"));
         node.kubelet.start(&Pod::new("pod", &named.name).credentials(&bob)).await.unwrap();
-        assert!(site.http.requests().is_empty());
+        assert!(site.http_requests().is_empty());
     }
 }
 
@@ -61,10 +60,10 @@ async fn pods_on_open_and_preloaded_images_do_not_wait_for_the_check() {
     node.registry.make_public(&image);
     node.kubelet.start(&Pod::new("first", &image.name)).await.unwrap();
 
-    let sites = [Site::new(&node), Site::new(&node)];
+    let sites = [new_site(&node), new_site(&node)];
     for (site, content) in sites.iter().zip([preloaded, public]) {
-        site.http.script(|_| Some(Reply::Never));
-        node.kubelet.start(&Pod::new("pod", &site.claim(&content).name)).await.unwrap();
+        site.script(|_| Some(Reply::Never));
+        node.kubelet.start(&Pod::new("pod", &claim(site, &content).name)).await.unwrap();
     }
     assert_no_check_has_ended(&node);
 }
@@ -75,8 +74,8 @@ async fn claim_on_a_preloaded_image_does_not_outlast_its_exemption() {
     let content = Content::new("preloaded");
     node.runtime.side_load("registry.test/preloaded:v1", &content);
     node.daemon.start().await;
-    let site = Site::new(&node);
-    let claimed = site.claim(&content);
+    let site = new_site(&node);
+    let claimed = claim(&site, &content);
     node.kubelet.start(&Pod::new("early", &claimed.name)).await.unwrap();
     node.daemon.audit_line(|line| line["reason"] == "borrowed-digest").await;
 
@@ -88,19 +87,19 @@ async fn claim_on_a_preloaded_image_does_not_outlast_its_exemption() {
 async fn one_tenants_hanging_registry_delays_no_other_pod() {
     let mut node = containerd_node();
     let (image, owner) = start_with_private_image(&mut node).await;
-    let (slow, sound) = (Site::new(&node), Site::new(&node));
-    slow.http.script(|_| Some(Reply::Never));
-    let claimed = slow.claim(&image.content);
+    let (slow, sound) = (new_site(&node), new_site(&node));
+    slow.script(|_| Some(Reply::Never));
+    let claimed = claim(&slow, &image.content);
     let mut thieves = tokio::task::JoinSet::new();
     for _ in 0..20 {
         let (kubelet, thief) = (node.kubelet.clone(), Pod::new("thief", &claimed.name));
         thieves.spawn(async move { kubelet.start(&thief.namespace("slow")).await });
     }
-    eventually(|| slow.http.requests().len() >= 4).await;
+    eventually(|| slow.http_requests().len() >= 4).await;
 
     let second = Pod::new("second", &image.name).credentials(&owner.credentials[0]);
     node.kubelet.start(&second).await.unwrap();
-    let copy = Pod::new("copy", &sound.publish(&image.content).name);
+    let copy = Pod::new("copy", &publish(&sound, &image.content).name);
     node.kubelet.start(&copy).await.unwrap();
     assert_no_check_has_ended(&node);
 }

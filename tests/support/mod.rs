@@ -14,11 +14,11 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod api;
+mod auth;
 mod client;
 pub mod cri;
 mod daemon;
 pub mod grpc;
-pub mod http_registry;
 mod kubelet;
 mod pod;
 mod pulled;
@@ -33,7 +33,7 @@ pub use daemon::{Daemon, Exit};
 pub use kubelet::{Kubelet, StartError, Started};
 pub use pod::{Pod, PullPolicy};
 pub use pulled::{Pulled, app_content, runs};
-pub use registry::{Content, Credentials, Pushed, Registry};
+pub use registry::{Content, Credentials, Pushed, Registry, Reply};
 pub use runtime::{Exchange, Exchanges, Flavour, Hold, Received, Runtime};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.

@@ -5,8 +5,8 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::registry::Registries;
-use crate::registry::tests::http_registry::{HttpRegistry, Reply};
-use crate::registry::tests::{query, stocked};
+use crate::registry::tests::fake::{Registry, Reply};
+use crate::registry::tests::{empty, query, stocked};
 
 fn folder_with(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
@@ -150,7 +150,7 @@ fn crio_takes_the_longest_prefix_and_its_drop_ins() {
 
 #[tokio::test]
 async fn the_runtimes_proxy_is_used_but_never_for_loopback() {
-    let (proxy, local) = (HttpRegistry::plain(), stocked(HttpRegistry::plain()));
+    let (proxy, local) = (empty(), stocked(Registry::on_loopback()));
     proxy.script(|_| Some(Reply::status(502)));
     let environment = Environment::parse(&format!("https_proxy={0}\0HTTP_PROXY={0}\0", proxy.url));
     let registries = Registries::new();
@@ -158,6 +158,6 @@ async fn the_runtimes_proxy_is_used_but_never_for_loopback() {
 
     assert_eq!(registries.accepts(&query(&local.host)).await, Ok(()));
     assert!(registries.accepts(&query("registry.test")).await.is_err());
-    let targets: Vec<_> = proxy.requests().into_iter().map(|seen| seen.target).collect();
+    let targets: Vec<_> = proxy.http_requests().into_iter().map(|seen| seen.target).collect();
     assert_eq!(targets, ["registry.test:443"]);
 }

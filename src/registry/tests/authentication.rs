@@ -1,10 +1,10 @@
-use super::http_registry::{ACCESS_TOKEN, IDENTITY_TOKEN};
+use super::fake::{ACCESS_TOKEN, IDENTITY_TOKEN};
 use super::*;
 
 #[tokio::test]
 async fn basic_and_token_auth_take_only_the_right_password() {
-    for require in [HttpRegistry::require_basic, HttpRegistry::require_token] {
-        let registry = stocked(HttpRegistry::plain());
+    for require in [Registry::require_basic, Registry::require_token] {
+        let registry = stocked(Registry::on_loopback());
         require(&registry, "alice", PASSWORD);
         let denied = Err(Failure::Denied);
         for (credentials, expected) in
@@ -19,15 +19,15 @@ async fn basic_and_token_auth_take_only_the_right_password() {
 
 #[tokio::test]
 async fn a_wrong_password_is_tried_once() {
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     registry.require_basic("alice", "another");
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Denied));
-    assert_eq!(registry.requests().iter().filter(|it| it.authorization.is_some()).count(), 1);
+    assert_eq!(registry.http_requests().iter().filter(|it| it.authorization.is_some()).count(), 1);
 }
 
 #[tokio::test]
 async fn identity_and_registry_tokens_work() {
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     registry.require_token("alice", PASSWORD);
     for (user, identity, access, expected) in [
         ("", IDENTITY_TOKEN, "", Ok(())),
@@ -44,15 +44,15 @@ async fn identity_and_registry_tokens_work() {
 
 #[tokio::test]
 async fn an_anonymous_token_may_come_from_another_host() {
-    let (registry, service) = (stocked(HttpRegistry::plain()), HttpRegistry::plain());
+    let (registry, service) = (stocked(Registry::on_loopback()), empty());
     registry.send_for_tokens_to(&service);
     assert_eq!(possession(&Query { credentials: None, ..query(&registry.host) }).await, Ok(()));
-    assert!(service.requests()[0].target.ends_with("scope=repository%3Ateam%2Fapp%3Apull"));
+    assert!(service.http_requests()[0].target.ends_with("scope=repository%3Ateam%2Fapp%3Apull"));
 }
 
 #[tokio::test]
 async fn a_redirect_to_another_host_is_followed_without_credentials() {
-    let (registry, storage) = (stocked(HttpRegistry::plain()), stocked(HttpRegistry::plain()));
+    let (registry, storage) = (stocked(Registry::on_loopback()), stocked(Registry::on_loopback()));
     registry.require_basic("alice", PASSWORD);
     let url = storage.url.clone();
     registry.script(move |seen| {
@@ -61,42 +61,42 @@ async fn a_redirect_to_another_host_is_followed_without_credentials() {
     assert_eq!(possession(&query(&registry.host)).await, Ok(()));
     storage.require_basic("alice", PASSWORD);
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Rejected));
-    let sent: Vec<_> = storage.requests().into_iter().map(|seen| seen.authorization).collect();
+    let sent: Vec<_> = storage.http_requests().into_iter().map(|seen| seen.authorization).collect();
     assert_eq!(sent, [None, None]);
 }
 
 #[tokio::test]
 async fn an_identity_token_follows_no_redirect_to_another_host() {
-    let (registry, other) = (stocked(HttpRegistry::plain()), HttpRegistry::plain());
+    let (registry, other) = (stocked(Registry::on_loopback()), empty());
     registry.require_token("alice", PASSWORD);
     let url = format!("{}/token", other.url);
     registry.script(move |seen| (seen.target == "/token").then(|| Reply::redirect(&url)));
     let credentials = Credentials::new(b"", b"", IDENTITY_TOKEN.as_bytes(), b"");
     let query = Query { credentials, ..query(&registry.host) };
     assert_eq!(acceptance(&query).await, Err(Failure::Rejected));
-    assert!(other.requests().is_empty());
+    assert!(other.http_requests().is_empty());
 }
 
 #[tokio::test]
 async fn credentials_for_a_tls_registry_never_travel_in_the_clear() {
-    let (registry, service) = (stocked(HttpRegistry::with_private_ca().0), HttpRegistry::plain());
+    let (registry, service) = (stocked(Registry::with_private_ca().0), empty());
     registry.send_for_tokens_to(&service);
     assert_eq!(acceptance(&query(&registry.host)).await, Err(Failure::Rejected));
-    assert!(service.requests().is_empty());
+    assert!(service.http_requests().is_empty());
 }
 
 #[tokio::test]
 async fn a_sign_in_page_is_not_acceptance() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     registry.script(|_| Some(Reply::new(200, &[], "<html>Sign in</html>")));
     assert_eq!(acceptance(&query(&registry.host)).await, Err(Failure::Rejected));
 }
 
 #[tokio::test]
 async fn acceptance_downloads_the_manifest_only_where_head_is_refused() {
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     assert_eq!(acceptance(&query(&registry.host)).await, Ok(()));
-    assert!(registry.requests().iter().all(|seen| seen.method == "HEAD"));
+    assert!(registry.http_requests().iter().all(|seen| seen.method == "HEAD"));
     registry.script(|seen| (seen.method == "HEAD").then(|| Reply::status(405)));
     assert_eq!(acceptance(&query(&registry.host)).await, Ok(()));
 }

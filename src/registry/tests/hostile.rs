@@ -4,19 +4,19 @@ use super::*;
 
 #[tokio::test]
 async fn endless_redirects_and_huge_answers_are_cut_off() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     registry.script(|_| Some(Reply::redirect("/again")));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Rejected));
-    assert_eq!(registry.requests().len(), 6);
+    assert_eq!(registry.http_requests().len(), 6);
 
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     registry.put_as("v1", manifest_of(CONFIG) + &" ".repeat(5 << 20));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::Rejected));
 }
 
 #[tokio::test]
 async fn nothing_that_the_host_sends_reaches_the_diagnosis() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     for (status, header, value) in [
         (200, "content-type", "MARK"),
         (500, "warning", "MARK"),
@@ -34,19 +34,19 @@ async fn nothing_that_the_host_sends_reaches_the_diagnosis() {
 
 #[tokio::test]
 async fn a_hanging_host_is_an_outage_and_takes_nobody_elses_slots() {
-    let (slow, sound) = (stocked(HttpRegistry::plain()), stocked(HttpRegistry::plain()));
+    let (slow, sound) = (stocked(Registry::on_loopback()), stocked(Registry::on_loopback()));
     slow.script(|seen| seen.target.contains("/team/").then_some(Reply::Never));
     let (registries, hanging) = (Registries::new(), query(&slow.host));
     let mut flood = Box::pin(join_all((0..40).map(|_| registries.accepts(&hanging))));
     let others = async {
-        while slow.requests().len() < slots::PER_HOST {
+        while slow.http_requests().len() < slots::PER_HOST {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         assert_eq!(registries.accepts(&query(&sound.host)).await, Ok(()));
         let repository = format!("{}/other/app", slow.host).parse().unwrap();
         let neighbour = Query { repository, namespace: "other".to_owned(), ..query(&slow.host) };
         assert_eq!(registries.accepts(&neighbour).await, Ok(()));
-        assert_eq!(slow.requests().len(), slots::PER_HOST + 1);
+        assert_eq!(slow.http_requests().len(), slots::PER_HOST + 1);
     };
     tokio::select! {
         _ = &mut flood => panic!("the others had to wait for the hanging host"),

@@ -1,16 +1,16 @@
 //! Against mock registries on loopback.
 
 mod authentication;
+#[path = "../../../tests/support/registry/mod.rs"]
+pub mod fake;
 mod hostile;
-#[path = "../../../tests/support/http_registry.rs"]
-pub mod http_registry;
 mod possession;
 mod tls;
 
 use serde_json::json;
 
 use super::*;
-use http_registry::{HttpRegistry, Reply, digest_of};
+use fake::{Registry, Reply, digest_of};
 
 const CONFIG: &str = r#"{"architecture":"any"}"#;
 const PASSWORD: &str = "s3cret";
@@ -23,12 +23,16 @@ fn manifest_of(config: &str) -> String {
     json!({"schemaVersion": 2, "config": {"digest": digest_of(config)}}).to_string()
 }
 
-/// With the image under the tag `v1`.
-pub fn stocked(registry: HttpRegistry) -> HttpRegistry {
+pub fn empty() -> Registry {
+    Registry::on_loopback().serving_anyone()
+}
+
+/// Serves anyone, with the image under the tag `v1`.
+pub fn stocked(registry: Registry) -> Registry {
     registry.put(CONFIG);
     registry.put(manifest_of(CONFIG));
     registry.put_as("v1", manifest_of(CONFIG));
-    registry
+    registry.serving_anyone()
 }
 
 pub fn query(host: &str) -> Query {

@@ -10,7 +10,7 @@ fn index_of(children: &[(String, &str)]) -> String {
 
 #[tokio::test]
 async fn a_registry_that_holds_the_image_shows_it_by_tag_and_by_digest() {
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     for manifest in ["v1".to_owned(), digest_of(manifest_of(CONFIG))] {
         assert_eq!(possession(&Query { manifest, ..query(&registry.host) }).await, Ok(()));
     }
@@ -18,14 +18,14 @@ async fn a_registry_that_holds_the_image_shows_it_by_tag_and_by_digest() {
 
 #[tokio::test]
 async fn naming_the_digest_is_not_possession() {
-    let registry = HttpRegistry::plain();
-    registry.claim("v1", manifest_of(CONFIG));
+    let registry = empty();
+    registry.claim_as("v1", manifest_of(CONFIG));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
 }
 
 #[tokio::test]
 async fn a_manifest_without_the_true_config_is_not_possession() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     registry.put_as("v1", manifest_of(CONFIG));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
     registry.put_as(&digest_of(CONFIG), "{}");
@@ -34,7 +34,7 @@ async fn a_manifest_without_the_true_config_is_not_possession() {
 
 #[tokio::test]
 async fn holding_another_image_is_not_possession() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     registry.put("{}");
     registry.put_as("v1", manifest_of("{}"));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
@@ -42,7 +42,7 @@ async fn holding_another_image_is_not_possession() {
 
 #[tokio::test]
 async fn a_manifest_must_have_the_digest_that_was_asked_for() {
-    let (registry, manifest) = (stocked(HttpRegistry::plain()), digest_of("other"));
+    let (registry, manifest) = (stocked(Registry::on_loopback()), digest_of("other"));
     registry.put_as(&manifest, manifest_of(CONFIG));
     let query = Query { manifest, ..query(&registry.host) };
     assert_eq!(possession(&query).await, Err(Failure::BorrowedDigest));
@@ -50,7 +50,7 @@ async fn a_manifest_must_have_the_digest_that_was_asked_for() {
 
 #[tokio::test]
 async fn the_image_is_found_in_a_long_sparse_and_nested_index() {
-    let registry = stocked(HttpRegistry::plain());
+    let registry = stocked(Registry::on_loopback());
     let inner = registry.put(index_of(&[(digest_of(manifest_of(CONFIG)), "linux")]));
     let mut children: Vec<_> = (0..40).map(|n| (digest_of([n]), "windows")).collect();
     children.extend([(digest_of("never copied"), "linux"), (inner, "linux")]);
@@ -60,16 +60,16 @@ async fn the_image_is_found_in_a_long_sparse_and_nested_index() {
 
 #[tokio::test]
 async fn a_wide_index_costs_few_requests() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     let children: Vec<_> = (0..200).map(|n| (digest_of([n]), "linux")).collect();
     registry.put_as("v1", index_of(&children));
     assert_eq!(possession(&query(&registry.host)).await, Err(Failure::BorrowedDigest));
-    assert_eq!(registry.requests().len(), 16);
+    assert_eq!(registry.http_requests().len(), 16);
 }
 
 #[tokio::test]
 async fn only_silence_from_the_registry_is_an_outage() {
-    let registry = HttpRegistry::plain();
+    let registry = empty();
     for (status, failure) in [
         (401, Failure::Denied),
         (403, Failure::Denied),

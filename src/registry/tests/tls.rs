@@ -6,11 +6,11 @@ use rcgen::{CertificateParams, KeyPair};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 
-use super::http_registry::new_ca;
+use super::fake::new_ca;
 use super::*;
 
 /// Asks `registry.test`, which the runtime's settings place at the mock.
-async fn ask(mock: &HttpRegistry, settings: &str, files: &[(&str, &str)]) -> Result<(), Diagnosis> {
+async fn ask(mock: &Registry, settings: &str, files: &[(&str, &str)]) -> Result<(), Diagnosis> {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("registry.test");
     fs::create_dir(&folder).unwrap();
@@ -26,7 +26,7 @@ async fn ask(mock: &HttpRegistry, settings: &str, files: &[(&str, &str)]) -> Res
 
 #[tokio::test]
 async fn a_private_ca_is_trusted_only_where_the_runtime_trusts_it() {
-    let (registry, ca) = HttpRegistry::with_private_ca();
+    let (registry, ca) = Registry::with_private_ca();
     let registry = stocked(registry);
     registry.require_token("alice", PASSWORD);
     for (settings, pem) in [("", &ca), ("ca = 'ca.pem'", &new_ca().pem())] {
@@ -34,7 +34,7 @@ async fn a_private_ca_is_trusted_only_where_the_runtime_trusts_it() {
         assert!(refusal.cause.contains("certificate is not trusted"), "{refusal:?}");
     }
     assert!(ask(&registry, "ca = 'gone.pem'", &[]).await.unwrap_err().cause.contains("gone.pem"));
-    assert!(registry.requests().is_empty());
+    assert!(registry.http_requests().is_empty());
     assert_eq!(ask(&registry, "ca = ['ca.pem']", &[("ca.pem", &ca)]).await, Ok(()));
     assert_eq!(ask(&registry, "skip_verify = true", &[]).await, Ok(()));
 }
@@ -45,7 +45,7 @@ async fn a_self_signed_certificate_works_as_its_own_ca() {
     let key = KeyPair::from_pem(&own.key().serialize_pem()).unwrap();
     let config = ServerConfig::builder().with_no_client_auth();
     let config = config.with_single_cert(vec![own.der().clone()], key.into()).unwrap();
-    let registry = stocked(HttpRegistry::with_tls(config));
+    let registry = stocked(Registry::with_tls(config));
     assert_eq!(ask(&registry, "ca = 'ca.pem'", &[("ca.pem", &own.pem())]).await, Ok(()));
     assert!(ask(&registry, "ca = 'ca.pem'", &[("ca.pem", &new_ca().pem())]).await.is_err());
 }
@@ -60,7 +60,7 @@ async fn the_runtimes_client_certificate_is_presented() {
     let verifier = WebPkiClientVerifier::builder(roots.into()).build().unwrap();
     let config = ServerConfig::builder().with_client_cert_verifier(verifier);
     let config = config.with_single_cert(vec![certificate.into()], key.into()).unwrap();
-    let registry = stocked(HttpRegistry::with_tls(config));
+    let registry = stocked(Registry::with_tls(config));
 
     assert!(ask(&registry, "skip_verify = true", &[]).await.is_err());
     let settings = "skip_verify = true\nclient = [['own.cert', 'own.key']]";

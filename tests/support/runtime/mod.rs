@@ -115,6 +115,11 @@ impl Runtime {
         registries.entry(host.to_owned()).or_insert_with(|| Registry::new(host)).clone()
     }
 
+    /// Sends the pulls for `host` to `registry`, which may be a mirror with another name.
+    pub fn pull_from(&self, host: &str, registry: &Registry) {
+        self.shared.state.lock().registries.insert(host.to_owned(), registry.clone());
+    }
+
     /// CRI-O's `unqualified-search-registries`, in place of Docker Hub.
     pub fn search_registries(&self, hosts: &[&str]) {
         assert!(self.flavour().is_crio(), "containerd sends short names to Docker Hub");

@@ -1,0 +1,103 @@
+//! A registry's socket on loopback, with or without TLS.
+
+#![expect(deprecated, reason = "rustls favours aws-lc for post-quantum key exchange")]
+
+use std::error::Error;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Registry, Reply, Seen};
+
+/// Its own, so that tests without a runtime can use it too.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+impl Registry {
+    /// Over plain HTTP. Its host is `127.0.0.1:PORT`.
+    pub fn on_loopback() -> Self {
+        Self::start(None)
+    }
+
+    pub fn with_tls(config: ServerConfig) -> Self {
+        Self::start(Some(Arc::new(config).into()))
+    }
+
+    /// With a certificate for `127.0.0.1`. Also returns its CA, in PEM.
+    pub fn with_private_ca() -> (Self, String) {
+        let (ca, key) = (new_ca(), KeyPair::generate().unwrap());
+        let own = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &ca);
+        let config = ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(vec![own.unwrap().into()], key.into()).unwrap();
+        (Self::with_tls(config), ca.pem())
+    }
+
+    fn start(tls: Option<TlsAcceptor>) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let host = listener.local_addr().unwrap().to_string();
+        let url = format!("{}://{host}", if tls.is_some() { "https" } else { "http" });
+        let registry = Self { url, ..Self::new(&host) };
+        // The server's own handle has no `server`, or it would keep itself alive.
+        let server = RUNTIME.spawn(accept(listener, tls, registry.clone()));
+        Self { server: Some(Arc::new(AbortOnDropHandle::new(server))), ..registry }
+    }
+}
+
+pub fn new_ca() -> CertifiedIssuer<'static, KeyPair> {
+    let mut parameters = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    parameters.distinguished_name.push(DnType::CommonName, "test CA");
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+async fn accept(listener: std::net::TcpListener, tls: Option<TlsAcceptor>, registry: Registry) {
+    let listener = TcpListener::from_std(listener).unwrap();
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let (tls, registry) = (tls.clone(), registry.clone());
+        connections.spawn(async move {
+            match tls {
+                Some(tls) => serve(tls.accept(stream).await.ok()?, registry).await,
+                None => serve(stream, registry).await,
+            }
+        });
+    }
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, registry: Registry) -> Option<()> {
+    let service = service_fn(|request| answer(request, registry.clone()));
+    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    registry: Registry,
+) -> Result<Response<Full<Bytes>>, Box<dyn Error + Send + Sync>> {
+    let (head, body) = request.into_parts();
+    let seen = Seen {
+        authorization: head.headers.get(AUTHORIZATION).map(|it| it.to_str().unwrap().to_owned()),
+        body: String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned(),
+        method: head.method,
+        target: head.uri.to_string(),
+    };
+    match registry.reply(seen).await {
+        Reply::Http(response) => Ok(response),
+        Reply::Never => std::future::pending().await,
+        Reply::Disconnect => Err("the registry is down".into()),
+    }
+}
