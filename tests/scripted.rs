@@ -10,3 +10,4 @@ mod guard;
 mod install;
 mod registry;
 mod relay;
+mod rollback;

@@ -13,7 +13,7 @@ async fn running_node() -> (Site, Pod) {
 }
 
 /// Adoption may finish in the background, so new pods ask until one is kept from the image.
-async fn until_restricted(site: &Site) {
+pub async fn until_restricted(site: &Site) {
     soon(async {
         for number in 0.. {
             let pod = site.pod(&format!("asker-{number}"), &[]);

@@ -1,9 +1,10 @@
 //! The daemon with an API server: what it decides from a pod's own secrets, and what it does when
 //! the API server cannot help.
 
-mod adoption;
+pub mod adoption;
+pub mod as_kubelet;
 mod fallback;
 mod fast_path;
 mod learning;
 mod rechecks;
-mod site;
+pub mod site;

@@ -1,7 +1,7 @@
 //! `install` and `uninstall` with `--root`, on the files of each kind of node.
 
 mod kinds_of_node;
-mod nodes;
+pub mod nodes;
 mod settings;
-mod tree;
+pub mod tree;
 mod undoing;

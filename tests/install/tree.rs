@@ -79,9 +79,13 @@ impl Tree {
         succeeded(self.run(&["uninstall"]))
     }
 
-    /// With an empty PATH, so that it could not find systemctl.
     pub fn run(&self, arguments: &[&str]) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
+        self.run_program(env!("CARGO_BIN_EXE_pullproof").as_ref(), arguments)
+    }
+
+    /// With an empty PATH, so that it could not find systemctl.
+    pub fn run_program(&self, program: &Path, arguments: &[&str]) -> Output {
+        let mut command = Command::new(program);
         command.args(arguments).arg("--root").arg(self.path("/"));
         command.current_dir(&self.folder).env_clear().env("PATH", "").output().unwrap()
     }

@@ -3,5 +3,5 @@
 
 mod direct;
 mod possession;
-mod site;
+pub mod site;
 mod unhindered;

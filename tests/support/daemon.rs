@@ -17,6 +17,7 @@ use super::{eventually, pause, soon};
 
 /// `pullproof serve`. It is killed on drop, and its stderr is shown if the test failed.
 pub struct Daemon {
+    program: PathBuf,
     child: Option<Child>,
     flags: BTreeMap<String, OsString>,
     env: BTreeMap<String, OsString>,
@@ -33,6 +34,8 @@ pub struct Exit {
 }
 
 impl Daemon {
+    pub const THIS_BUILD: &str = env!("CARGO_BIN_EXE_pullproof");
+
     /// Not yet started.
     pub fn new(runtime_socket: &Path) -> Self {
         let folder = TempDir::new().unwrap();
@@ -48,7 +51,13 @@ impl Daemon {
         let env = [("ALL_PROXY", proxy.into()), ("NO_PROXY", "127.0.0.1,localhost".into())];
         let flags = flags.map(|(flag, value)| (flag.to_owned(), value)).into();
         let env = env.map(|(name, value)| (name.to_owned(), value)).into();
-        Self { child: None, flags, env, folder, _proxy }
+        Self { program: Self::THIS_BUILD.into(), child: None, flags, env, folder, _proxy }
+    }
+
+    /// Uses another binary, for commands and from the next start on.
+    pub fn program(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.program = path.into();
+        self
     }
 
     /// Sets or replaces a flag, from the next start on.
@@ -142,6 +151,18 @@ impl Daemon {
         Exit { status: output.status, stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
+    /// Runs a command against this daemon and its files.
+    pub async fn ask(&self, arguments: &[&str]) -> Exit {
+        let paths = ["--config", "--listen", "--state-dir", "--audit-log"].into_iter();
+        let paths = paths.filter_map(|flag| Some([flag, self.flags.get(flag)?.to_str().unwrap()]));
+        self.run(&Vec::from_iter(arguments.iter().copied().chain(paths.flatten()))).await
+    }
+
+    pub async fn ask_json(&self, arguments: &[&str]) -> Value {
+        let exit = self.ask(&[arguments, &["-o", "json"]].concat()).await;
+        serde_json::from_str(&exit.stdout).unwrap_or_else(|_| panic!("{arguments:?}: {exit:?}"))
+    }
+
     /// What `serve` has printed, over all its starts.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.stderr_path()).unwrap_or_default()).into_owned()
@@ -193,7 +214,7 @@ impl Daemon {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
+        let mut command = Command::new(&self.program);
         command.env_clear().envs(&self.env).current_dir(self.folder());
         command.stdin(Stdio::null()).kill_on_drop(true);
         command
