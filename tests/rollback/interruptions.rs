@@ -1,5 +1,8 @@
 //! Images that reach the node without this program's record, and must not pass for preloaded.
 
+use std::fs;
+
+use serde_json::Value;
 use tonic::Status;
 
 use super::scene::{Scene, Stop};
@@ -46,6 +49,43 @@ async fn a_pull_between_an_uninstall_and_the_old_programs_start() {
     node.uninstall();
     let late = scene.push("late");
     scene.runtime.side_load(&late.name, &late.content);
+    scene.expect_refused(scene.apply(Pod::new("thief", &late.name).policy(PullPolicy::Never)));
+    scene.roll_back_and_forward_after(Stop::Clean).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
+async fn a_clean_stop_soon_after_a_crash() {
+    let mut scene = Scene::new();
+    scene.daemon.start().await;
+    scene.start_owner(scene.pod("owner", &[&scene.alice])).await;
+    scene.expect_stored(r#""basis":{"proof":"#);
+    scene.stop(Stop::Kill).await;
+    scene.daemon.start().await;
+    scene.expect_stored(r#""doubts":["anything"]"#);
+    scene.stop(Stop::Clean).await;
+    let late = scene.push("late");
+    scene.runtime.side_load(&late.name, &late.content);
+    scene.expect_refused(scene.apply(Pod::new("thief", &late.name).policy(PullPolicy::Never)));
+    scene.roll_back_and_forward_after(Stop::Clean).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
+async fn a_clean_stop_soon_after_a_reboot() {
+    let mut scene = Scene::new();
+    scene.daemon.start().await;
+    scene.start_owner(scene.pod("owner", &[&scene.alice])).await;
+    scene.daemon.stop().await;
+    let file = scene.daemon.state_dir().join("node.json");
+    let mut node: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    node["boot"] = "an earlier one".into();
+    fs::write(file, node.to_string()).unwrap();
+    let late = scene.push("late");
+    scene.daemon.start().await;
+    scene.expect_stored(r#""doubts":["digested"]"#);
+    scene.stop(Stop::Clean).await;
+    scene.stock_kubelet().start(&scene.alices_pod("unseen", &late)).await.unwrap();
     scene.expect_refused(scene.apply(Pod::new("thief", &late.name).policy(PullPolicy::Never)));
     scene.roll_back_and_forward_after(Stop::Clean).await;
 }
