@@ -1,41 +1,43 @@
-# `absent` uninstalls pullproof from every node. Removing the chart does not.
+# Set this to `absent` to uninstall pullproof from every node. `helm uninstall` alone leaves it on the nodes.
 state: present
 
-# Each node's /etc/pullproof/config.yaml. A change reaches the nodes with no kubelet restart.
+# This becomes /etc/pullproof/config.yaml on each node; docs/configuration.md lists every key.
+# Changing it does not restart any kubelet.
 config:
   mode: audit
 
 image:
-  # Where you pushed the image. A released chart names the released image.
+  # Where you pushed the image. In the chart of a release, this is already set.
   repository: ""
   # Defaults to the chart's version.
   tag: ""
-  # `sha256:...`; beats the tag.
+  # A digest such as `sha256:...`. If you set it, the tag is ignored.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The key of a taint that is lifted from each node once its kubelet comes through pullproof.
-# Setting it lets the pods read and patch Nodes.
+# To keep pods off a new node until it is guarded, have it register with a taint, and put the taint's key here.
+# The installer removes the taint once the kubelet's calls go through pullproof.
+# Setting this lets the installer's pods read and patch every Node.
 startupTaint: ""
 
 auditLog:
-  # A second container that prints the node's audit log, for `kubectl logs`.
+  # Adds a second container that prints the node's audit log, so that you can read it with `kubectl logs`.
   enabled: true
 
 metrics:
-  # The daemon serves /metrics on this port of every address of the node, to anyone.
+  # If enabled, the daemon serves /metrics on this port of all the node's addresses, with no authentication.
   enabled: false
   port: 9478
   podMonitor:
-    # For the Prometheus Operator.
+    # Adds a PodMonitor for the Prometheus Operator.
     enabled: false
     labels: {}
 
-# A folder on each node for the installer. Programs must be allowed to run from it.
+# The installer's working folder on each node. It must not be on a file system that is mounted `noexec`.
 workDir: /var/lib/pullproof-fleet
 
-# Nodes with the label pullproof/exclude are always left alone.
+# The nodes to install on. A node with the label pullproof/exclude is always left alone.
 nodeSelector:
   kubernetes.io/os: linux
 tolerations:
@@ -43,9 +45,10 @@ tolerations:
 priorityClassName: system-node-critical
 podLabels: {}
 podAnnotations: {}
-# For the installer, such as KUBERNETES_SERVICE_HOST where nothing serves the `kubernetes` Service yet.
+# Extra environment variables for the installer. For example, set KUBERNETES_SERVICE_HOST
+# if a new node cannot reach the `kubernetes` Service yet.
 extraEnv: []
-# For each container.
+# These apply to each container of the pod.
 resources:
   requests:
     cpu: 5m
