@@ -16,8 +16,8 @@ use crate::audit::{Event, EventImage, EventKind, Filter, Line, Outcome, Report};
 use crate::config::Config;
 use crate::credentials::keyring::{self, Keyring};
 use crate::image::{Host, Image, ImageId, Reference, Repository, RepositoryPattern};
-use crate::ledger::{Ledger, StateDir};
-use crate::policy::{Failure, Mode, Pod, PodUid, Reason, Record, Verdict};
+use crate::ledger::{Ledger, Moment, StateDir};
+use crate::policy::{Failure, Mode, Pod, PodUid, Policy, Reason, Record, Verdict};
 use crate::runtime;
 use crate::text::is_unprintable;
 
@@ -77,7 +77,7 @@ pub fn docker_config(input: &[u8], _: &Path) {
     assert!(elsewhere.iter().all(Vec::is_empty));
 }
 
-/// The first line is `node.json`, and the rest a record. Whatever they hold, the ledger opens, an
+/// The first line is `node.json`, and the rest a record. Whatever they hold, the ledger loads, an
 /// unreadable record opens no image, and a newer version's files stay as they are.
 pub fn ledger(input: &[u8], scratch: &Path) {
     let (dir, id) = (StateDir(scratch.join("state")), ImageId::from([0x11; 32]));
@@ -95,19 +95,24 @@ pub fn ledger(input: &[u8], scratch: &Path) {
         assert_eq!(serde_json::from_slice::<Record>(&written).unwrap(), *record);
     }
     let now = Timestamp::constant(1_767_225_600, 0);
-    let ledger = Ledger::open(dir, scratch.join("marker"), Box::new(move || now)).unwrap();
+    let clocks = Box::new(move || Moment { time: now, ..Moment::default() });
+    let ledger = Ledger::load(dir, scratch.join("marker"), clocks).unwrap();
     fs::remove_file(scratch.join("marker")).ok();
     let image = Image { id, runtime_id: String::new(), names: Vec::new(), pinned: false };
     ledger.apply_listing(ledger.begin_listing(), [image]);
     let rules = Config { recheck_restarts: true, ..Config::default() }.rules();
+    let policy = Policy { rules: &rules, now: ledger.now().time };
     ledger.read(id, |record| {
-        for proof in &record.proofs {
-            assert!(proof.at <= ledger.now(), "a proof from the future would outlive its period");
-            rules.proof_state(proof, record, now);
+        for proof in record.proofs() {
+            assert!(proof.at <= policy.now, "a proof from the future would outlive its period");
+            policy.proof_state(proof, record);
         }
-        record.grants.values().for_each(|grant| _ = rules.grant_expiry(grant, record));
+        for uid in record.grants().keys().cloned() {
+            let (namespace, name) = Default::default();
+            policy.gate(Some(&Pod { uid, namespace, name, is_static: false }), record);
+        }
         if contents.records.is_empty() || contents.newer_format.is_some() {
-            assert_eq!(rules.gate(None, record, now), Verdict::Refuse(Reason::NoProof));
+            assert_eq!(policy.gate(None, record), Verdict::Refuse(Reason::NoProof));
         }
     });
     drop(ledger);

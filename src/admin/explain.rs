@@ -4,9 +4,9 @@ use tonic::Status;
 
 use super::views::Lens;
 use crate::audit::Outcome;
-use crate::guard::{Sighting, Sightings};
+use crate::guard::{LastEvent, LastEvents};
 use crate::image::{ImageId, Reference};
-use crate::policy::{Basis, Mode, Pod, Reason, Record, Standing, Verdict};
+use crate::policy::{Basis, Mode, Pod, Reason, Record};
 use crate::proto::admin as api;
 
 /// An image that a pod asks for.
@@ -18,8 +18,8 @@ pub struct Use {
 }
 
 impl Use {
-    pub fn seen(sighting: &Sighting) -> Self {
-        Self { container: sighting.container.clone(), name: sighting.name.clone(), id: sighting.id }
+    pub fn seen(event: &LastEvent) -> Self {
+        Self { container: event.container.clone(), name: event.name.clone(), id: event.id }
     }
 }
 
@@ -48,13 +48,13 @@ impl Lens<'_> {
         pod: &Pod,
         mode: Mode,
         uses: Vec<Use>,
-        sightings: &Sightings,
+        last_events: &LastEvents,
         record_of: impl Fn(ImageId) -> Record,
     ) -> api::ExplainReply {
         let explain = |used: Use| {
-            let is_about = |seen: &&Sighting| Reference::same_name(&seen.name, &used.name);
+            let is_about = |seen: &&LastEvent| Reference::same_name(&seen.name, &used.name);
             let trouble =
-                sightings.0.iter().rfind(is_about).filter(|s| s.outcome != Outcome::Allowed);
+                last_events.0.iter().rfind(is_about).filter(|s| s.outcome != Outcome::Allowed);
             let record = used.id.map(&record_of);
             self.container(pod, mode, used, record.as_ref(), trouble)
         };
@@ -74,30 +74,12 @@ impl Lens<'_> {
         mode: Mode,
         used: Use,
         record: Option<&Record>,
-        trouble: Option<&Sighting>,
+        trouble: Option<&LastEvent>,
     ) -> api::ContainerExplanation {
-        let grant = record.and_then(|record| record.grants.get(&pod.uid));
-        let ran_unproven = grant.is_some_and(|grant| grant.basis == Basis::Unenforced);
-        let foreseen = trouble
-            .map(|seen| seen.outcome)
-            .filter(|o| matches!(o, Outcome::WouldRefuse | Outcome::Unknown));
-        let latest = |fallback| trouble.map_or(fallback, |seen| seen.reason);
-        let (verdict, reason) =
-            match record.map(|record| self.rules.gate(Some(pod), record, self.now)) {
-                None => (None, latest(Reason::UnknownImage)),
-                Some(Verdict::Allow(Reason::Granted))
-                    if mode == Mode::Audit && (ran_unproven || foreseen.is_some()) =>
-                {
-                    (Some(foreseen.unwrap_or(Outcome::Unknown)), latest(Reason::NoProof))
-                }
-                Some(Verdict::Allow(reason)) => (Some(Outcome::Allowed), reason),
-                Some(Verdict::Refuse(reason)) if mode == Mode::Enforce => {
-                    (Some(Outcome::Refused), latest(reason))
-                }
-                Some(Verdict::Refuse(reason)) => {
-                    (Some(foreseen.unwrap_or(Outcome::Unknown)), latest(reason))
-                }
-            };
+        let grant = record.and_then(|record| record.grants().get(&pod.uid));
+        let latest = trouble.map(|seen| (seen.outcome, seen.reason));
+        let (verdict, reason) = record.map(|it| self.0.explain(mode, pod, it, latest)).unzip();
+        let reason = reason.or(trouble.map(|seen| seen.reason)).unwrap_or(Reason::UnknownImage);
         let detail =
             trouble.filter(|seen| seen.reason == reason).and_then(|seen| seen.detail.as_ref());
         let why = match (reason, grant.map(|grant| &grant.basis), detail) {
@@ -111,11 +93,7 @@ impl Lens<'_> {
             (_, _, Some(detail)) => format!("{} ({detail})", reason.meaning()),
             _ => reason.meaning().into(),
         };
-        let proof = record.and_then(|record| match self.rules.standing(record) {
-            Standing::Open(_, proof) => Some(self.proof(proof, record)),
-            Standing::Restricted => Some(self.proof(grant?.proof()?, record)),
-            Standing::Exempt(_) => None,
-        });
+        let proof = record.and_then(|it| Some(self.proof(self.0.proof_behind(Some(pod), it)?, it)));
         api::ContainerExplanation {
             container: used.container,
             image: used.name,

@@ -13,9 +13,8 @@ use tonic::Status;
 
 use super::explain::Use;
 use super::views::{self, Lens};
-use crate::audit::{Event, EventKind, Outcome};
 use crate::cluster::ApiState;
-use crate::guard::{Guard, Sightings};
+use crate::guard::{Guard, LastEvents};
 use crate::ledger::ModeOverride;
 use crate::metrics::Gauges;
 use crate::policy::{Mode, Pod, Reason, Record};
@@ -63,7 +62,7 @@ impl Node {
                 ApiState::Off | ApiState::Untried => None,
                 state => Some(matches!(state, ApiState::Up)),
             },
-            mode: guard.mode(),
+            mode: guard.authorizer.mode(),
             mode_is_overridden: guard.ledger.mode_override().is_some(),
             config_is_current: self.config_error.lock().is_none(),
         }
@@ -72,10 +71,10 @@ impl Node {
     pub(super) async fn describe(&self) -> api::StatusReply {
         let (guard, up) = (&self.guard, self.probe_runtime().await);
         if up {
-            briefly(guard.survey()).await;
+            briefly(guard.inventory.images.survey()).await;
         }
-        let (identity, kubelet) = (guard.runtime.identity(), guard.kubelet());
-        let uses_both_services = guard.kubelet_uses_both_services();
+        let (identity, kubelet) = (guard.runtime.identity(), guard.callers.kubelet());
+        let uses_both_services = guard.callers.kubelet_uses_both_services();
         let (api, api_error) = match guard.cluster.state() {
             ApiState::Off => ("off", None),
             ApiState::Untried => ("untried", None),
@@ -83,7 +82,7 @@ impl Node {
             ApiState::Down(error) => ("down", Some(error)),
         };
         let daemon = api::Daemon {
-            listen: guard.settings().config.listen.to_string(),
+            listen: guard.authorizer.settings().config.listen.to_string(),
             runtime: Some(api::RuntimeState {
                 up,
                 socket: guard.runtime.socket().map(|socket| socket.display().to_string()),
@@ -119,7 +118,7 @@ impl Node {
     }
 
     pub(super) async fn list_images(&self) -> api::ImagesReply {
-        briefly(self.guard.survey()).await;
+        briefly(self.guard.inventory.images.survey()).await;
         let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
         let names: HashMap<_, _> =
             listed.into_iter().map(|image| (image.id, image.names)).collect();
@@ -137,13 +136,14 @@ impl Node {
         request: &api::ExplainRequest,
     ) -> Result<api::ExplainReply, Status> {
         let guard = &self.guard;
-        briefly(guard.survey()).await;
-        if let Some((pod, sightings)) =
-            request.pod().and_then(|(ns, name)| guard.find_pod(ns, name))
+        briefly(guard.inventory.images.survey()).await;
+        if let Some((pod, last_events)) =
+            request.pod().and_then(|(ns, name)| guard.inventory.pods.find(ns, name))
         {
-            let (uses, mode) = (self.uses_of(&pod, &sightings).await, guard.mode_for(Some(&pod)));
+            let (uses, mode) =
+                (self.uses_of(&pod, &last_events).await, guard.authorizer.mode_for(Some(&pod)));
             let record_of = |id| guard.ledger.read(id, Record::clone);
-            return Ok(self.with_lens(|lens| lens.pod(&pod, mode, uses, &sightings, record_of)));
+            return Ok(self.with_lens(|lens| lens.pod(&pod, mode, uses, &last_events, record_of)));
         }
         let image =
             guard.runtime.resolve(&request.target, "").await?.ok_or_else(|| request.not_found())?;
@@ -171,7 +171,7 @@ impl Node {
         let lasting =
             state.until.as_ref().map(|until| format!(" until {until}")).unwrap_or_default();
         let how = if state.overridden { "overridden to" } else { "reset to" };
-        self.note(Reason::ModeChanged, format!("{how} {}{lasting}", state.current));
+        self.guard.reporter.note(Reason::ModeChanged, format!("{how} {}{lasting}", state.current));
         if !self.guard.ledger.sync().await {
             return Err(Status::data_loss(format!(
                 "the mode is {} now, but could not be saved and ends with this run of the daemon; \
@@ -182,14 +182,8 @@ impl Node {
         Ok(state)
     }
 
-    /// Writes what the operator did to the audit log.
-    pub(super) fn note(&self, reason: Reason, detail: String) {
-        let event = Event::new(self.guard.mode(), EventKind::Admin, Outcome::Noted, reason);
-        self.guard.report(Event { detail: Some(detail), ..event });
-    }
-
     /// Its containers tell the image that a pod runs, and its spec the ones that it waits for.
-    async fn uses_of(&self, pod: &Pod, sightings: &Sightings) -> Vec<Use> {
+    async fn uses_of(&self, pod: &Pod, last_events: &LastEvents) -> Vec<Use> {
         let guard = &self.guard;
         let mut created =
             briefly(guard.runtime.images_in_use(Some(&pod.uid))).await.unwrap_or_default();
@@ -206,7 +200,7 @@ impl Node {
                         })
                         .collect()
                 }
-                Err(_) => sightings.0.iter().map(Use::seen).collect(),
+                Err(_) => last_events.0.iter().map(Use::seen).collect(),
             };
         for used in &mut uses {
             let running = created
@@ -247,11 +241,11 @@ impl Node {
     }
 
     fn mode_state(&self) -> api::ModeState {
-        views::mode(&self.guard.settings().config, self.guard.ledger.mode_override())
+        views::mode(&self.guard.authorizer.settings().config, self.guard.ledger.mode_override())
     }
 
     fn with_lens<T>(&self, look: impl FnOnce(&Lens) -> T) -> T {
-        look(&Lens { rules: &self.guard.settings().rules, now: self.guard.ledger.now() })
+        self.guard.authorizer.with_policy(|policy| look(&Lens(policy)))
     }
 }
 

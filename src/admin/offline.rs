@@ -9,12 +9,12 @@ use tonic::Status;
 use super::explain::Use;
 use super::views::{self, Lens};
 use crate::audit::{self, Event, Line};
-use crate::config::Config;
-use crate::guard::Sightings;
+use crate::config::{self, Config};
+use crate::guard::LastEvents;
 use crate::image::{ImageId, Reference};
 use crate::kubelet;
 use crate::ledger::{ModeOverride, StateDir};
-use crate::policy::{Pod, PodUid, Reason, Record, Rules};
+use crate::policy::{Change, Pod, PodUid, Policy, Reason, Record, Revocation, Rules};
 use crate::proto::admin as api;
 
 const EVENTS_READ: usize = 200;
@@ -48,14 +48,19 @@ impl Files {
         }
         let unreadable = contents.unreadable.into_iter().map(|id| (id, Record::default()));
         let mut records: BTreeMap<_, _> = contents.records.into_iter().chain(unreadable).collect();
-        for revocation in config.revocations_due() {
-            records
-                .values_mut()
-                .for_each(|record| drop(record.revoke(&revocation.selector(), revocation.before)));
+        let (rules, node) = (config.rules(), contents.node.unwrap_or_default());
+        let if_due = |entry: &config::Revocation| {
+            let before = node.cutoff(entry.before, Timestamp::now())?;
+            Some(Revocation::configured(entry.selector(), before))
+        };
+        let revocations = Vec::from_iter(config.revocations.iter().filter_map(if_due));
+        // What the daemon will do when it starts.
+        for change in revocations.iter().map(Change::Revoked).chain([Change::RulesChanged(&rules)])
+        {
+            records.iter_mut().for_each(|(id, record)| drop(record.apply(*id, change)));
         }
-        let mode_override =
-            contents.node.and_then(|node| node.mode_override).filter(ModeOverride::is_current);
-        Ok(Self { rules: config.rules(), config, records, mode_override })
+        let mode_override = node.mode_override.filter(ModeOverride::is_current);
+        Ok(Self { rules, config, records, mode_override })
     }
 
     pub fn status(&self) -> api::StatusReply {
@@ -77,11 +82,12 @@ impl Files {
     }
 
     pub fn explain(&self, request: &api::ExplainRequest) -> Result<api::ExplainReply, Status> {
-        if let Some((pod, sightings)) = request.pod().and_then(|(ns, name)| self.find_pod(ns, name))
+        if let Some((pod, last_events)) =
+            request.pod().and_then(|(ns, name)| self.find_pod(ns, name))
         {
-            let mut uses: Vec<Use> = sightings.0.iter().map(Use::seen).collect();
+            let mut uses: Vec<Use> = last_events.0.iter().map(Use::seen).collect();
             for (id, record) in &self.records {
-                if record.grants.contains_key(&pod.uid)
+                if record.grants().contains_key(&pod.uid)
                     && !uses.iter().any(|used| used.id == Some(*id))
                 {
                     let name =
@@ -90,21 +96,21 @@ impl Files {
                 }
             }
             let mode = self.mode_override.map_or(self.config.mode, |live| live.mode);
-            let mode = self.config.mode_in(mode, Some(&pod.namespace));
+            let mode = self.rules.mode_for(mode, Some(&pod));
             let record_of = |id| self.records.get(&id).cloned().unwrap_or_default();
-            return Ok(self.lens().pod(&pod, mode, uses, &sightings, record_of));
+            return Ok(self.lens().pod(&pod, mode, uses, &last_events, record_of));
         }
         let id = self.find_image(&request.target).ok_or_else(|| request.not_found())?;
         let record = self.records.get(&id).ok_or_else(|| request.not_found())?;
         Ok(api::ExplainReply { pod: None, image: Some(self.lens().image(id, record, &[])) })
     }
 
-    fn find_pod(&self, namespace: &str, name: &str) -> Option<(Pod, Sightings)> {
+    fn find_pod(&self, namespace: &str, name: &str) -> Option<(Pod, LastEvents)> {
         let events = self.events(|event| {
             event.pod.as_ref().is_some_and(|p| p.namespace == namespace && p.name == name)
         });
         let granted = || {
-            let grants = self.records.values().flat_map(|record| &record.grants);
+            let grants = self.records.values().flat_map(Record::grants);
             let theirs =
                 grants.filter(|(_, grant)| grant.namespace == namespace && grant.name == name);
             theirs.max_by_key(|(_, grant)| grant.at).map(|(uid, _)| uid.clone())
@@ -113,13 +119,13 @@ impl Files {
             .last()
             .and_then(|event| PodUid::new(&event.pod.as_ref()?.uid))
             .or_else(granted)?;
-        let mut sightings = Sightings::default();
+        let mut last_events = LastEvents::default();
         events
             .iter()
             .filter(|e| e.pod.as_ref().is_some_and(|pod| pod.uid == uid.as_str()))
-            .for_each(|e| sightings.note(e));
-        let is_static = sightings.0.iter().any(|seen| seen.reason == Reason::StaticPod);
-        Some((Pod { uid, namespace: namespace.into(), name: name.into(), is_static }, sightings))
+            .for_each(|e| last_events.note(e));
+        let is_static = last_events.0.iter().any(|seen| seen.reason == Reason::StaticPod);
+        Some((Pod { uid, namespace: namespace.into(), name: name.into(), is_static }, last_events))
     }
 
     /// The ledger has no tags, so a name means what it last meant in the log, or the only image
@@ -151,6 +157,6 @@ impl Files {
     }
 
     fn lens(&self) -> Lens<'_> {
-        Lens { rules: &self.rules, now: Timestamp::now() }
+        Lens(Policy { rules: &self.rules, now: Timestamp::now() })
     }
 }

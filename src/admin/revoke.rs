@@ -2,24 +2,15 @@
 
 use std::collections::HashSet;
 
-use jiff::Timestamp;
 use tonic::Status;
 use zeroize::Zeroizing;
 
-use super::Node;
-use super::node::briefly;
+use super::node::{Node, briefly};
 use crate::credentials::keyring::Keyring;
-use crate::image::ImageId;
-use crate::policy::{Reason, Record, Revoked, Selector, Standing};
+use crate::policy::{Change, Reason, Revocation, Selector};
 use crate::proto::admin as api;
 
 const SHORTEST_HASH: usize = 8;
-
-enum Target {
-    Image(ImageId),
-    Proofs(Selector),
-    OnlyPreloaded,
-}
 
 impl Node {
     pub(super) async fn end_access(
@@ -28,41 +19,33 @@ impl Node {
     ) -> Result<api::RevokeReply, Status> {
         let guard = &self.guard;
         // An image with no record yet would escape, and be met as preloaded later.
-        briefly(guard.survey()).await;
-        let target = self.target(&mut request).await?;
-        let settings = guard.settings();
+        briefly(guard.inventory.images.survey()).await;
+        let selector = self.selector(&mut request).await?;
+        let revocation = Revocation::commanded(selector.clone(), request.preloaded);
         let (mut images, mut pods) = (Vec::new(), Vec::new());
-        guard.ledger.update_all(|id, record| {
-            let mut changed = record.clone();
-            let revoked = target.apply(id, &mut changed, request.preloaded);
-            if changed == *record {
-                return false;
-            }
-            images.push(api::RevokedImage {
-                id: id.to_string(),
-                repositories: record.repositories().map(ToString::to_string).collect(),
-                proofs: revoked.proofs.len() as u64,
-                grants: revoked.grants.len() as u64,
-                was_preloaded: changed.preloaded != record.preloaded,
-                still_usable: match settings.rules.standing(&changed) {
-                    Standing::Exempt(reason) | Standing::Open(reason, _) => {
-                        Some(reason.to_string())
-                    }
-                    Standing::Restricted => None,
-                },
-            });
-            pods.extend(revoked.grants.into_iter().map(|(uid, grant)| (uid, grant, id)));
-            if !request.dry_run {
-                *record = changed;
-            }
-            !request.dry_run
+        // Tried on copies first, which is all that a dry run does.
+        guard.authorizer.with_policy(|policy| {
+            guard.ledger.read_all(|id, record| {
+                let mut copy = record.clone();
+                let effect = copy.apply(id, Change::Revoked(&revocation));
+                images.extend(effect.is_changed.then(|| api::RevokedImage {
+                    id: id.to_string(),
+                    repositories: record.repositories().map(ToString::to_string).collect(),
+                    proofs: effect.ended_proofs.len() as u64,
+                    grants: effect.ended_grants.len() as u64,
+                    was_preloaded: copy.is_preloaded() != record.is_preloaded(),
+                    still_usable: policy.standing(&copy).reason().map(|it| it.to_string()),
+                }));
+                pods.extend(effect.ended_grants.into_iter().map(|(uid, grant)| (uid, grant, id)));
+            })
         });
         if !request.dry_run {
+            guard.authorizer.revoke(revocation);
             let proofs: u64 = images.iter().map(|image| image.proofs).sum();
             let preloaded = images.iter().filter(|image| image.was_preloaded).count();
             let ended =
                 format!("{proofs} proofs, {} grants, {preloaded} preloaded images", pods.len());
-            self.note(Reason::Revoked, format!("{target}: {ended}"));
+            guard.reporter.note(Reason::Revoked, format!("{selector}: {ended}"));
         }
         let saved = request.dry_run || guard.ledger.sync().await;
 
@@ -86,7 +69,7 @@ impl Node {
         Ok(api::RevokeReply { dry_run: request.dry_run, images, running_pods, saved })
     }
 
-    async fn target(&self, request: &mut api::RevokeRequest) -> Result<Target, Status> {
+    async fn selector(&self, request: &mut api::RevokeRequest) -> Result<Selector, Status> {
         let file = request.docker_config.take().map(Zeroizing::new);
         let selector = match (
             &request.image,
@@ -97,7 +80,7 @@ impl Node {
         ) {
             (Some(name), None, None, None, false) => {
                 let id = self.guard.runtime.resolve_id(name).await?;
-                return id.filter(|id| self.guard.ledger.contains(*id)).map(Target::Image).ok_or_else(|| {
+                return id.filter(|id| self.guard.ledger.contains(*id)).map(Selector::Image).ok_or_else(|| {
                     Status::not_found(format!(
                         "this node has no image {name:?}; see `pullproof images`, or use --repository"
                     ))
@@ -118,12 +101,10 @@ impl Node {
             }
             (None, None, None, Some(file), false) => Selector::Hashes(self.hashes_in(&file)?),
             (None, None, None, None, true) => Selector::Everything,
-            (None, None, None, None, false) if request.preloaded => {
-                return Ok(Target::OnlyPreloaded);
-            }
+            (None, None, None, None, false) if request.preloaded => Selector::Nothing,
             _ => return Err(Status::invalid_argument("name exactly one thing to revoke")),
         };
-        Ok(Target::Proofs(selector))
+        Ok(selector)
     }
 
     fn hashes_in(&self, file: &[u8]) -> Result<Vec<String>, Status> {
@@ -141,35 +122,5 @@ impl Node {
             )));
         }
         Ok(hashes)
-    }
-}
-
-impl Target {
-    fn apply(&self, id: ImageId, record: &mut Record, all_preloaded: bool) -> Revoked {
-        let (mut revoked, is_named) = match self {
-            Self::Image(image) if *image == id => {
-                (record.revoke(&Selector::Everything, Timestamp::MAX), true)
-            }
-            Self::Image(_) | Self::OnlyPreloaded => (Revoked::default(), false),
-            Self::Proofs(selector) => {
-                let is_named =
-                    matches!(selector, Selector::Repository(pattern) if record.is_from(pattern));
-                (record.revoke(selector, Timestamp::MAX), is_named)
-            }
-        };
-        if is_named || all_preloaded {
-            revoked.grants.extend(record.end_preload_exemption());
-        }
-        revoked
-    }
-}
-
-impl std::fmt::Display for Target {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Image(id) => write!(f, "image {id}"),
-            Self::Proofs(selector) => selector.fmt(f),
-            Self::OnlyPreloaded => f.write_str("preloaded images"),
-        }
     }
 }

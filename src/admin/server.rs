@@ -29,7 +29,7 @@ impl Admin for Node {
     }
 
     async fn config(&self, _: Request<ConfigRequest>) -> Reply<ConfigReply> {
-        let json = serde_json::to_string(&self.guard.settings().config);
+        let json = serde_json::to_string(&self.guard.authorizer.settings().config);
         Ok(Response::new(ConfigReply { json: json.map_err(|e| Status::internal(e.to_string()))? }))
     }
 

@@ -5,67 +5,64 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::image::{ImageId, Reference};
 use crate::ledger::ModeOverride;
-use crate::policy::{Holder, Proof, ProofState, Reason, Record, Rules, Standing};
+use crate::policy::{Holder, Policy, Proof, ProofState, Reason, Record, Standing};
 use crate::proto::admin as api;
 
 /// The rules and the moment by which records are read.
-pub struct Lens<'a> {
-    pub rules: &'a Rules,
-    pub now: Timestamp,
-}
+pub struct Lens<'a>(pub Policy<'a>);
 
 impl Lens<'_> {
     pub fn count(&self, counts: &mut api::Counts, record: &Record) {
-        let standing = self.rules.standing(record);
+        let standing = self.0.standing(record);
         *match standing {
             Standing::Exempt(_) => &mut counts.exempt_images,
             Standing::Open(..) => &mut counts.open_images,
             Standing::Restricted => &mut counts.restricted_images,
         } += 1;
         counts.preloaded_images += u64::from(standing == Standing::Exempt(Reason::Preloaded));
-        counts.proofs += record.proofs.len() as u64;
-        counts.grants += record.grants.len() as u64;
-        let in_grace = record.grants.values().filter(|grant| grant.in_grace);
+        counts.proofs += record.proofs().len() as u64;
+        counts.grants += record.grants().len() as u64;
+        let in_grace = record.grants().values().filter(|grant| grant.in_grace);
         counts.grants_in_grace += in_grace.count() as u64;
     }
 
     /// `names` are the runtime's, where it could be asked.
     pub fn image(&self, id: ImageId, record: &Record, names: &[Reference]) -> api::Image {
-        let (standing, reason) = match self.rules.standing(record) {
+        let (standing, reason) = match self.0.standing(record) {
             Standing::Exempt(reason) => ("exempt", Some(reason)),
             Standing::Open(reason, _) => ("open", Some(reason)),
             Standing::Restricted => ("restricted", None),
         };
         let why = match reason {
-            Some(Reason::Preloaded) if record.adoption_pending => {
+            Some(Reason::Preloaded) if record.pending_adoption().is_some() => {
                 "the image was on the node before pullproof, and the API has not said who pulled it"
             }
             Some(reason) => reason.meaning(),
-            None if record.preloaded.is_some() => "the policy does not exempt this preloaded image",
-            None if record.proofs.is_empty() => "no credentials are known to pull it",
+            None if record.is_preloaded() => "the policy does not exempt this preloaded image",
+            None if record.proofs().is_empty() => "no credentials are known to pull it",
             None => "it was pulled with a pod's credentials",
         };
         let mut names: Vec<String> = names.iter().map(Reference::to_string).collect();
         if names.is_empty() {
             names.extend(record.repositories().map(ToString::to_string));
         }
-        let expiries = record.proofs.iter().filter_map(|proof| self.rules.expiry(proof));
+        let expiries = record.proofs().iter().filter_map(|proof| self.0.expiry(proof));
         api::Image {
             id: id.to_string(),
             names,
             standing: standing.into(),
             reason: reason.map(|reason| reason.to_string()),
             why: why.into(),
-            proofs: record.proofs.iter().map(|proof| self.proof(proof, record)).collect(),
-            next_expiry: expiries.filter(|expiry| *expiry > self.now).min().map(time),
-            pods: record.grants.values().map(|g| format!("{}/{}", g.namespace, g.name)).collect(),
+            proofs: record.proofs().iter().map(|proof| self.proof(proof, record)).collect(),
+            next_expiry: expiries.filter(|expiry| *expiry > self.0.now).min().map(time),
+            pods: record.grants().values().map(|g| format!("{}/{}", g.namespace, g.name)).collect(),
         }
     }
 
     /// `proof` may be a grant's copy of one that has since been renewed or ended.
     pub fn proof(&self, proof: &Proof, record: &Record) -> api::Proof {
         let current = record.proof(proof.holder, &proof.repository);
-        let state = match current.map(|current| self.rules.proof_state(current, record, self.now)) {
+        let state = match current.map(|current| self.0.proof_state(current, record)) {
             Some(ProofState::Fresh) => "fresh",
             Some(ProofState::InGrace) => "grace",
             Some(ProofState::Lapsed) => "lapsed",
@@ -83,7 +80,7 @@ impl Lens<'_> {
             repository: proof.repository.to_string(),
             digest: latest.digest.as_ref().map(ToString::to_string),
             at: time(latest.at),
-            expires: self.rules.expiry(latest).map(time),
+            expires: self.0.expiry(latest).map(time),
             state: state.into(),
             secrets: proof.secrets.iter().map(ToString::to_string).collect(),
             workload: proof.workload.as_deref().map(Into::into),

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::image::{ImageId, Repository};
-use crate::policy::{Mode, Pod, Reason};
+pub use crate::policy::Outcome;
+use crate::policy::{Holder, Mode, Pod, Reason};
 
 /// What happened. The log adds the schema, time, ID, node and cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +50,21 @@ impl Event {
             detail: None,
         }
     }
+
+    /// With the repository that was asked, where the image's name does not tell.
+    pub fn at(mut self, repository: &Repository) -> Self {
+        self.image.get_or_insert_default().repository = Some(repository.clone());
+        self
+    }
+
+    /// With the credentials that were used.
+    pub fn by(self, holder: Holder, secret: Option<&str>) -> Self {
+        let source = match holder {
+            Holder::Node(_) => Some("node".to_owned()),
+            _ => secret.map(|secret| format!("secret:{secret}")),
+        };
+        Self { auth_hash: holder.hash().map(|hash| hash.short()), source, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -64,23 +80,6 @@ pub enum EventKind {
     Review,
     /// Something that the operator did, or that happened to the log itself.
     Admin,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    Allowed,
-    /// The kubelet was told that the image is absent, so that it pulls
-    Nudged,
-    Refused,
-    /// A pull or a check did not succeed
-    Failed,
-    /// Enforcing would have refused the pod
-    WouldRefuse,
-    /// Enforcing would have checked the pod, and the result cannot be told
-    Unknown,
-    /// Not a decision
-    Noted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -107,12 +106,6 @@ pub struct EventImage {
 }
 
 impl fmt::Display for EventKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

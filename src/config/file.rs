@@ -1,24 +1,14 @@
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::Path;
 
-use super::{Config, Endpoint};
+use super::{Config, ConfigError, Endpoint};
 use crate::text::printable;
 
 /// Where `pullproof install` keeps the file, and where commands look for it.
 pub const DEFAULT_PATH: &str = "/etc/pullproof/config.yaml";
 
 const MAX_BYTES: u64 = 1 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("cannot read the configuration file {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: io::Error },
-    #[error("{}: {problem}", path.display())]
-    Invalid { path: PathBuf, problem: String },
-    #[error("{0}")]
-    Conflict(&'static str),
-}
 
 impl Config {
     /// Reads a file. Call [`Config::validate`] once flags have been laid over it.

@@ -1,5 +1,6 @@
 //! Settings: their keys, their defaults, and the YAML file that holds them.
 
+mod error;
 mod file;
 mod kubelet_version;
 pub mod metrics_address;
@@ -12,12 +13,16 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use file::{ConfigError, DEFAULT_PATH};
+pub use error::ConfigError;
+pub use file::DEFAULT_PATH;
 pub use kubelet_version::Version;
 pub use values::{ByteSize, Endpoint, KubeconfigChoice, Period, SecretName};
 
-use crate::image::{Host, Repository, RepositoryPattern};
-use crate::policy::{Lifetime, Mode, NamespacePattern, PreloadPolicy, Rules, Selector};
+use crate::image::{Host, RepositoryPattern};
+pub use crate::policy::Verify;
+use crate::policy::{
+    Lifetime, Mode, NamespacePattern, PreloadPolicy, RegistryRules, Rules, Selector,
+};
 
 /// Every setting. `docs/configuration.md` describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,17 +96,20 @@ impl Config {
             recheck_period: own.recheck_period.unwrap_or(self.recheck_period).0,
             outage_grace: own.outage_grace.unwrap_or(self.outage_grace).0,
         };
-        let registries = self.registries.iter();
+        let registries = self.registries.iter().map(|(host, own)| {
+            (host.clone(), RegistryRules { lifetime: lifetime(own), verify: own.verify })
+        });
         Rules {
             policy: self.policy,
             allowlist: self.allowlist.clone(),
             exempt_namespaces: self.exempt_namespaces.clone(),
             exempt_images: self.exempt_images.clone(),
+            enforce_namespaces: self.enforce_namespaces.clone(),
             recheck_restarts: self.recheck_restarts,
             lifetime: lifetime(&RegistrySettings::default()),
-            registry_lifetimes: registries
-                .map(|(host, own)| (host.clone(), lifetime(own)))
-                .collect(),
+            verify: self.verify,
+            registries: registries.collect(),
+            trusted_registries: self.trusted_registries.clone(),
         }
     }
 
@@ -109,27 +117,6 @@ impl Config {
     pub fn starting_like(&self, other: &Self) -> Self {
         let Self { runtime_endpoint, state_dir, audit_log, metrics_address, .. } = other.clone();
         Self { runtime_endpoint, state_dir, audit_log, metrics_address, ..self.clone() }
-    }
-
-    /// The mode for a namespace's pods while the node's mode is `mode`.
-    pub fn mode_in(&self, mode: Mode, namespace: Option<&str>) -> Mode {
-        let is_listed =
-            |namespace| self.enforce_namespaces.iter().any(|glob| glob.matches(namespace));
-        if mode == Mode::Audit && namespace.is_some_and(is_listed) { Mode::Enforce } else { mode }
-    }
-
-    /// A revocation that lies in the future waits for its time.
-    pub fn revocations_due(&self) -> impl Iterator<Item = &Revocation> {
-        self.revocations.iter().filter(|revocation| revocation.before <= Timestamp::now())
-    }
-
-    pub fn verify_for(&self, repository: &Repository) -> Verify {
-        self.own_verify(repository).unwrap_or(self.verify)
-    }
-
-    /// What the operator wrote for this very host.
-    pub fn own_verify(&self, repository: &Repository) -> Option<Verify> {
-        self.registries.get(&repository.registry())?.verify
     }
 
     /// Refuses combinations in which a setting would silently do nothing.
@@ -156,15 +143,6 @@ pub struct RegistrySettings {
     pub recheck_period: Option<Period>,
     pub outage_grace: Option<Period>,
     pub verify: Option<Verify>,
-}
-
-/// Whose word counts that credentials may pull an image.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verify {
-    #[default]
-    Runtime,
-    Direct,
 }
 
 /// What takes the socket when the daemon keeps crashing.

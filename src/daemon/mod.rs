@@ -17,7 +17,7 @@ use crate::admin::{self, Node};
 use crate::audit::{AuditLog, AuditSettings};
 use crate::config::Config;
 use crate::guard::Guard;
-use crate::ledger::{Ledger, StateDir};
+use crate::ledger::{Ledger, Moment, StateDir};
 use crate::policy::Mode;
 use crate::relay::{self, Listener, Upstream};
 use crate::runtime::{self, Channel, Runtime};
@@ -38,7 +38,7 @@ pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()
         })?),
         None => None,
     };
-    let node = Arc::new(Node::new(open_guard(&config, &upstream)?));
+    let node = Arc::new(Node::new(build_guard(&config, &upstream)?));
     let guard = node.guard.clone();
 
     tokio::spawn(guard.clone().keep_sweeping());
@@ -52,7 +52,7 @@ pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()
         tokio::spawn(node.clone().keep_probing_runtime());
     }
     warn_of_surprises(&config);
-    tracing::info!("listening on {} in {} mode", config.listen, guard.mode());
+    tracing::info!("listening on {} in {} mode", config.listen, guard.authorizer.mode());
     ready();
 
     let mut serving = Box::pin(relay::serve(listener, upstream, guard.clone(), stop, DRAIN));
@@ -104,12 +104,12 @@ pub fn runtime_client(upstream: Upstream) -> Runtime {
     Runtime::new(Channel::new(channel), move || upstream.socket())
 }
 
-fn open_guard(config: &Config, upstream: &Upstream) -> anyhow::Result<Arc<Guard>> {
+fn build_guard(config: &Config, upstream: &Upstream) -> anyhow::Result<Arc<Guard>> {
     let fallback_marker = config.listen.0.with_added_extension("running");
     let dir = StateDir(config.state_dir.clone());
-    // The log first: a ledger that is opened and not closed counts as an unclean stop.
+    // The log first: a ledger that is loaded and not closed counts as an unclean stop.
     let audit = AuditLog::open(audit_settings(config), kubelet::hostname())?;
-    let ledger = Ledger::open(dir, fallback_marker, Box::new(jiff::Timestamp::now))?;
+    let ledger = Ledger::load(dir, fallback_marker, Box::new(Moment::now))?;
     Ok(Guard::new(config.clone(), ledger, runtime_client(upstream.clone()), audit))
 }
 
@@ -130,7 +130,7 @@ fn reload(node: &Node, loaded: anyhow::Result<Config>) {
             return node.set_config_error(Some(format!("{error:#}")));
         }
     };
-    let old = &node.guard.settings().config;
+    let old = &node.guard.authorizer.settings().config;
     // The audit log can be reopened, and the socket cannot.
     let (listen, audit_log) = (old.listen.clone(), new.audit_log.clone());
     let applied = Config { listen, audit_log, ..new.starting_like(old) };

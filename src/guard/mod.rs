@@ -1,158 +1,118 @@
-//! The decisions. ImageStatus nudges, PullImage proves, CreateContainer gates.
+//! Gathers facts for `policy` and carries out its answers. This file only wires the parts together.
+//!
+//! A call travels one way: `cri`, `audit_mode`, `prover`, `inventory`, `credentials`, `authorizer`.
 
-mod adoption;
-mod calls;
-mod check;
-mod claim;
-mod client;
-mod create;
-mod forward;
-mod landing;
-mod pacing;
-mod pods;
-mod prove;
-mod pull;
-mod recheck;
-mod review;
-mod sightings;
-mod status;
+mod audit_mode;
+mod authorizer;
+mod callers;
+mod credentials;
+mod cri;
+mod dispatch;
+mod inventory;
+mod prover;
+mod reporter;
+mod request;
 mod sweep;
-mod whose;
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+pub use inventory::{LastEvent, LastEvents};
 
-pub use sightings::{Sighting, Sightings};
-
-use crate::audit::{AuditLog, Event};
+use crate::audit::AuditLog;
 use crate::cluster::Cluster;
-use crate::config::{Config, KubeconfigChoice, Verify};
-use crate::kubelet::{self, Kubelet};
+use crate::config::{Config, KubeconfigChoice};
+use crate::kubelet;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
-use crate::policy::{Mode, Pod, Proof, Rules};
 use crate::runtime::Runtime;
+use audit_mode::AuditMode;
+use authorizer::Authorizer;
+use callers::Callers;
+use credentials::CredentialSources;
+use cri::Handlers;
+use inventory::Inventory;
+use prover::Prover;
+use reporter::Reporter;
+use sweep::Sweeper;
 
 pub struct Guard {
-    pub ledger: Ledger,
-    pub runtime: Runtime,
-    pub cluster: Cluster,
-    pub audit: AuditLog,
+    pub ledger: Arc<Ledger>,
+    pub runtime: Arc<Runtime>,
+    pub cluster: Arc<Cluster>,
+    pub audit: Arc<AuditLog>,
     pub metrics: Arc<Metrics>,
-    settings: RwLock<Arc<Settings>>,
-    /// The kubelet that connected last.
-    kubelet: RwLock<Option<Arc<Kubelet>>>,
-    clients: client::Clients,
-    pods: pods::PodTable,
-    checks: check::Checks,
-    registries: landing::DirectAccess,
-    pacer: pacing::Pacer,
-    node_rechecks: recheck::NodeRechecks,
-    reviews: review::Reviews,
-    sweeper: sweep::Sweeper,
-    caught_up: tokio::sync::OnceCell<()>,
-}
-
-pub struct Settings {
-    pub config: Config,
-    pub rules: Rules,
-}
-
-impl Settings {
-    fn new(config: Config) -> Arc<Self> {
-        Arc::new(Self { rules: config.rules(), config })
-    }
+    pub authorizer: Arc<Authorizer>,
+    pub callers: Arc<Callers>,
+    pub inventory: Arc<Inventory>,
+    pub reporter: Arc<Reporter>,
+    handlers: Handlers,
+    sweeper: Sweeper,
 }
 
 impl Guard {
     pub fn new(config: Config, ledger: Ledger, runtime: Runtime, audit: AuditLog) -> Arc<Self> {
+        let (ledger, runtime, audit) = (Arc::new(ledger), Arc::new(runtime), Arc::new(audit));
+        let (cluster, metrics) = (Arc::new(Cluster::new()), Arc::new(Metrics::new()));
+        let callers = Arc::new(Callers::default());
+        let authorizer = Authorizer::new(config, &ledger);
+        let credentials = CredentialSources::new(&cluster, &callers, &runtime, &authorizer);
+        let inventory = Inventory::new(&runtime, &ledger, &credentials, &authorizer);
+        let reporter = Reporter::new(&audit, &metrics, &inventory, &authorizer);
+        let prover = Prover::new(&runtime, &reporter, &inventory, &credentials, &authorizer);
+        let audit_mode = AuditMode::new(&prover, &reporter, &inventory, &credentials, &authorizer);
+        let handlers =
+            Handlers::new(&audit_mode, &prover, &reporter, &inventory, &credentials, &authorizer);
+        let sweeper = Sweeper::new(&audit_mode, &prover, &reporter, &inventory, &ledger);
         let guard = Arc::new(Self {
             ledger,
             runtime,
-            cluster: Cluster::new(),
+            cluster,
             audit,
-            metrics: Arc::new(Metrics::new()),
-            settings: RwLock::new(Settings::new(config)),
-            kubelet: RwLock::default(),
-            clients: Default::default(),
-            pods: Default::default(),
-            checks: Default::default(),
-            registries: Default::default(),
-            pacer: Default::default(),
-            node_rechecks: Default::default(),
-            reviews: Default::default(),
-            sweeper: Default::default(),
-            caught_up: Default::default(),
+            metrics,
+            authorizer,
+            callers,
+            inventory,
+            reporter,
+            handlers,
+            sweeper,
         });
         guard.apply_settings();
         guard
     }
 
+    pub async fn keep_sweeping(self: Arc<Self>) {
+        self.sweeper.run(&self.authorizer).await
+    }
+
     pub fn reconfigure(&self, config: Config) {
-        *self.settings.write() = Settings::new(config);
+        self.authorizer.reconfigure(config);
         self.apply_settings();
         self.review_soon();
     }
 
-    pub fn settings(&self) -> Arc<Settings> {
-        self.settings.read().clone()
-    }
-
-    pub fn kubelet(&self) -> Option<Arc<Kubelet>> {
-        self.kubelet.read().clone()
+    /// For when the mode, the settings or the kubelet have changed.
+    pub fn review_soon(&self) {
+        self.sweeper.review_soon();
     }
 
     pub fn node_name(&self) -> String {
-        let configured = self.settings().config.node_name.clone();
-        configured.or_else(|| self.kubelet()?.node_name.clone()).unwrap_or_else(kubelet::hostname)
-    }
-
-    /// The node's mode, an override included.
-    pub fn mode(&self) -> Mode {
-        self.ledger.mode_override().map_or_else(|| self.settings().config.mode, |live| live.mode)
-    }
-
-    pub fn mode_for(&self, pod: Option<&Pod>) -> Mode {
-        self.settings().config.mode_in(self.mode(), pod.map(|pod| pod.namespace.as_str()))
-    }
-
-    pub fn report(&self, event: Event) {
-        self.metrics.decision(event.event, event.outcome, event.reason);
-        self.pods.note_event(&event);
-        self.audit.write(event);
-    }
-
-    /// The pod of that name that the kubelet spoke of last, and what happened to its images.
-    pub fn find_pod(&self, namespace: &str, name: &str) -> Option<(Pod, Sightings)> {
-        self.pods.find(namespace, name)
+        let configured = self.authorizer.settings().config.node_name.clone();
+        let of_kubelet = || self.callers.kubelet()?.node_name.clone();
+        configured.or_else(of_kubelet).unwrap_or_else(kubelet::hostname)
     }
 
     fn apply_settings(&self) {
         self.follow_kubelet();
-        self.apply_revocations();
-        self.end_proofs_that_a_mirror_may_have_made();
+        self.reporter.revoked_by_configuration(self.authorizer.apply_configured_revocations());
     }
 
     /// Takes from the kubelet what the configuration leaves to it.
     fn follow_kubelet(&self) {
-        self.cluster.use_kubeconfig(match &self.settings().config.kubeconfig {
-            KubeconfigChoice::Auto => self.kubelet().and_then(|k| k.kubeconfig.clone()),
+        self.cluster.use_kubeconfig(match &self.authorizer.settings().config.kubeconfig {
+            KubeconfigChoice::Auto => self.callers.kubelet().and_then(|k| k.kubeconfig.clone()),
             KubeconfigChoice::None => None,
             KubeconfigChoice::File(path) => Some(path.clone()),
         });
         self.audit.set_node(self.node_name());
-    }
-
-    fn end_proofs_that_a_mirror_may_have_made(&self) {
-        let config = &self.settings().config;
-        self.ledger.update_all(|_, record| {
-            let is_suspect = |proof: &mut Proof| {
-                !proof.direct
-                    && !proof.stale
-                    && config.verify_for(&proof.repository) == Verify::Direct
-            };
-            record.proofs.extract_if(.., is_suspect).count() > 0
-        });
     }
 }

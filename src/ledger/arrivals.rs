@@ -61,6 +61,7 @@ impl Drop for PullTicket {
     }
 }
 
+#[derive(PartialEq)]
 pub(super) enum Origin {
     Preloaded,
     MaybePulled,
@@ -75,7 +76,7 @@ pub(super) struct Arrivals {
     /// A doubt outlasts its time until a later listing has given every image a record.
     doubts: HashMap<PullScope, Instant>,
     unreadable: HashSet<ImageId>,
-    landed: HashSet<ImageId>,
+    pulled: HashSet<ImageId>,
 }
 
 impl Arrivals {
@@ -99,17 +100,17 @@ impl Arrivals {
         }
     }
 
-    pub fn land(&mut self, ticket: &PullTicket, id: ImageId) {
+    pub fn end_pull(&mut self, ticket: &PullTicket, id: ImageId) {
         self.in_flight.remove(&ticket.number);
-        self.landed.insert(id);
+        self.pulled.insert(id);
     }
 
     pub fn begin_listing(&mut self) {
-        self.landed.clear();
+        self.pulled.clear();
     }
 
-    pub fn landed_since_listing(&self, id: ImageId) -> bool {
-        self.landed.contains(&id)
+    pub fn pulled_since_listing(&self, id: ImageId) -> bool {
+        self.pulled.contains(&id)
     }
 
     /// Lifts the doubts that ended before the listing began. Returns the unreadable records,

@@ -1,20 +1,24 @@
 //! The state folder's files and their format. `docs/formats.md` describes them.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::PullScope;
-use super::sharing::SharedNames;
+use super::arrivals::PullScope;
+use super::clock::Step;
+#[cfg(test)]
+use super::simulation;
 use crate::credentials::HashKey;
 use crate::image::ImageId;
-use crate::policy::{Mode, Record};
+use crate::policy::{Change, Mode, Record, SharedNames};
 
 pub const FORMAT: u32 = 1;
 
@@ -34,6 +38,23 @@ pub struct NodeState {
     pub boot: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode_override: Option<ModeOverride>,
+    /// The time since that boot when `clock` was read, to tell how long we were down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uptime: Option<Duration>,
+    /// The latest large step of the wall clock, until it is put right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_step: Option<Step>,
+    /// For each `before` in `revocations` that has come, that time as it has moved with the proofs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cutoffs: BTreeMap<Timestamp, Timestamp>,
+}
+
+impl NodeState {
+    /// Proofs older than this are ended by a revocation with this `before`, once it has come.
+    pub fn cutoff(&self, before: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        (before <= now)
+            .then(|| self.cutoffs.get(&before).map_or(before, |moved| before.min(*moved)))
+    }
 }
 
 /// A mode set by `pullproof mode`, which beats the configured one.
@@ -79,6 +100,7 @@ impl StateDir {
             let Some(id) = id else { continue };
             match contents.parse::<StoredRecord<Record>>(&entry.path()) {
                 Some(mut stored) if stored.id == id => {
+                    stored.record.apply(id, Change::Loaded);
                     names.compact(&mut stored.record);
                     contents.records.push((id, stored.record));
                 }
@@ -227,7 +249,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.sync_data()?;
     #[cfg(test)]
-    super::simulation::before_write(path)?;
+    simulation::before_write(path)?;
     fs::rename(staging, path)
 }
 
@@ -239,13 +261,13 @@ fn create_synced(path: &Path) -> io::Result<()> {
 
 fn create(path: &Path) -> io::Result<File> {
     #[cfg(test)]
-    super::simulation::before_write(path)?;
+    simulation::before_write(path)?;
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 fn remove(path: &Path) -> io::Result<()> {
     #[cfg(test)]
-    super::simulation::before_write(path)?;
+    simulation::before_write(path)?;
     match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         result => result,

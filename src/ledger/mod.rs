@@ -1,12 +1,12 @@
 //! What is known about each image: an in-memory index over one file per image ID.
 //!
-//! Memory is the truth and the disk follows. A lost write costs a recheck and never opens an
-//! image, because "preloaded" is a record too, and [`arrivals`] decides who may get one.
+//! Memory is the truth and the disk follows. A lost write costs a recheck and never exempts
+//! an image, because "preloaded" is a record too, and [`arrivals`] decides who may get one.
 
 mod arrivals;
 mod clock;
 mod files;
-mod sharing;
+mod index;
 mod startup;
 mod writer;
 
@@ -16,27 +16,28 @@ mod simulation;
 mod tests;
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 pub use arrivals::{PullScope, PullTicket};
-pub use files::{ModeOverride, StateDir};
+pub use clock::Moment;
+pub use files::{ModeOverride, NodeState, StateDir};
 #[cfg(test)]
 pub use simulation::SimulatedDisk;
 
 use crate::credentials::{AuthHash, Credentials, HashKey};
-use crate::image::{Image, ImageId, Repository};
-use crate::policy::Record;
+use crate::image::{Image, ImageId};
+use crate::policy::{Change, Effect, Record};
 use arrivals::{Arrivals, Origin};
-use clock::Clock;
-use files::{Marker, NodeState};
+use clock::{Clock, Step};
+use files::Marker;
+use index::Index;
 use writer::Writer;
 
 /// The longest that anything waits for the disk.
@@ -50,12 +51,6 @@ pub struct Ledger {
     dir: StateDir,
     /// `None` when the folder belongs to a newer version, and must not be touched.
     disk: Option<Disk>,
-}
-
-#[derive(Default)]
-struct Index {
-    records: DashMap<ImageId, Record>,
-    node: Mutex<NodeState>,
 }
 
 struct Disk {
@@ -75,9 +70,31 @@ impl Ledger {
         self.key.hash(credentials)
     }
 
-    /// The time for proofs and grants. It does not follow the wall clock backwards.
-    pub fn now(&self) -> Timestamp {
-        self.clock.now()
+    /// The time for proofs and grants. If the wall clock was set, every record follows it first, so
+    /// this must not be called while one is being read.
+    pub fn now(&self) -> Moment {
+        let (now, step) = self.clock.read();
+        if let Some(step) = step {
+            tracing::warn!("the clock was set by {:#}; no proof lasts longer for it", step.by);
+            self.follow(step, now);
+        }
+        now
+    }
+
+    /// [`NodeState::cutoff`] for each of these times that has come. From now on they move with the
+    /// proofs, so that no step of the clock puts a newer proof before one of them.
+    pub fn cutoffs(
+        &self,
+        times: impl Iterator<Item = Timestamp>,
+    ) -> BTreeMap<Timestamp, Timestamp> {
+        let now = self.now().time;
+        let mut node = self.index.node.lock();
+        let due =
+            BTreeMap::from_iter(times.filter_map(|time| Some((time, node.cutoff(time, now)?))));
+        if std::mem::replace(&mut node.cutoffs, due.clone()) != due {
+            self.save(None);
+        }
+        due
     }
 
     pub fn contains(&self, id: ImageId) -> bool {
@@ -96,20 +113,20 @@ impl Ledger {
         self.index.records.iter().for_each(|entry| read(*entry.key(), entry.value()));
     }
 
-    /// Changes a record, if there is one. `change` returns whether the disk must follow.
-    pub fn update(&self, id: ImageId, change: impl FnOnce(&mut Record) -> bool) {
-        if self.index.records.get_mut(&id).is_some_and(|mut record| change(&mut record)) {
+    /// Does nothing to an image that has no record.
+    pub fn apply(&self, id: ImageId, change: Change<'_>) -> Effect {
+        let record = self.index.records.get_mut(&id);
+        let effect = record.map(|mut record| record.apply(id, change)).unwrap_or_default();
+        if effect.is_changed {
             self.save(Some(id));
         }
+        effect
     }
 
-    pub fn update_all(&self, mut change: impl FnMut(ImageId, &mut Record) -> bool) {
-        for mut entry in self.index.records.iter_mut() {
-            let id = *entry.key();
-            if change(id, entry.value_mut()) {
-                self.save(Some(id));
-            }
-        }
+    /// Returns the effects on the records that changed.
+    pub fn apply_to_all(&self, change: Change<'_>) -> Vec<Effect> {
+        let ids = Vec::from_iter(self.index.records.iter().map(|entry| *entry.key()));
+        ids.into_iter().map(|id| self.apply(id, change)).filter(|it| it.is_changed).collect()
     }
 
     /// Call before a pull reaches the runtime. Dropping the ticket means that it ended badly.
@@ -120,12 +137,12 @@ impl Ledger {
     }
 
     /// Notes the image that a pull returned. It has no new proof yet.
-    pub fn land(&self, ticket: PullTicket, image: &Image) {
+    pub fn end_pull(&self, ticket: PullTicket, image: &Image) {
         let mut arrivals = self.arrivals.lock();
         if !self.contains(image.id) {
             self.create(image, Origin::MaybePulled);
         }
-        arrivals.land(&ticket, image.id);
+        arrivals.end_pull(&ticket, image.id);
         drop(arrivals);
     }
 
@@ -143,7 +160,7 @@ impl Ledger {
         for image in images {
             listed.insert(image.id);
             if self.contains(image.id) {
-                self.note_pinned(&image);
+                self.apply(image.id, Change::Pinned(image.pinned));
             } else if *is_bypassed {
                 self.create(&image, Origin::MaybePulled);
             } else {
@@ -151,7 +168,7 @@ impl Ledger {
             }
         }
         self.index.records.retain(|id, _| {
-            let keep = listed.contains(id) || arrivals.landed_since_listing(*id);
+            let keep = listed.contains(id) || arrivals.pulled_since_listing(*id);
             if !keep {
                 self.save(Some(*id));
             }
@@ -160,12 +177,6 @@ impl Ledger {
         for unreadable in arrivals.end_listing(start.0) {
             self.save(Some(unreadable));
         }
-    }
-
-    pub fn note_pinned(&self, image: &Image) {
-        self.update(image.id, |record| {
-            std::mem::replace(&mut record.pinned, image.pinned) != image.pinned
-        });
     }
 
     /// When a listing can next lift a doubt about where unknown images come from.
@@ -194,13 +205,10 @@ impl Ledger {
         self.update_node(|node| node.mode_override = mode_override);
     }
 
-    /// Notes the time on disk, and moves every stored time along if the wall clock went back.
+    /// Notes the time on disk, so that the next start can tell whether the clock went back.
     pub fn keep_time(&self) {
-        if let Some(jump) = self.clock.follow_wall_clock() {
-            tracing::warn!("the clock went back by {jump:#}; proofs keep their age");
-            self.update_all(|_, record| clock::move_back(record, jump, false));
-        }
-        self.update_node(|node| node.clock = self.now());
+        let now = self.now();
+        self.update_node(|node| (node.clock, node.uptime) = (now.time, Some(now.uptime)));
     }
 
     /// Waits briefly, and tells whether all changes so far are on disk.
@@ -230,10 +238,8 @@ impl Ledger {
     pub async fn close(&self) {
         let Some(disk) = &self.disk else { return };
         let doubts = self.arrivals.lock().close();
-        self.update_node(|node| {
-            (node.clock, node.doubts, node.records) =
-                (self.now(), doubts, self.index.records.len());
-        });
+        self.keep_time();
+        self.update_node(|node| (node.doubts, node.records) = (doubts, self.index.records.len()));
         if self.sync().await {
             disk.marker.clear();
         } else {
@@ -242,18 +248,26 @@ impl Ledger {
     }
 
     fn create(&self, image: &Image, origin: Origin) {
-        let names: BTreeSet<Repository> = image.repositories().cloned().collect();
-        let hosts: BTreeSet<&str> = names.iter().map(Repository::host).collect();
-        // With several hosts, nothing tells which one supplied it and which only named it.
-        let suppliers = if hosts.len() > 1 { BTreeSet::new() } else { names.clone() };
-        let preloaded = match origin {
-            Origin::Undecided => return,
-            Origin::Preloaded => Some(names),
-            Origin::MaybePulled => None,
-        };
-        let record = Record { preloaded, suppliers, pinned: image.pinned, ..Record::default() };
-        self.index.records.insert(image.id, record);
-        self.save(Some(image.id));
+        if origin != Origin::Undecided {
+            self.index.records.insert(image.id, Record::new(image, origin == Origin::MaybePulled));
+            self.save(Some(image.id));
+        }
+    }
+
+    fn follow(&self, step: Step, now: Moment) {
+        let mut node = self.index.node.lock().clone();
+        for change in step.changes(&mut node.clock_step) {
+            match change {
+                Change::ClockStepped(shift) => {
+                    node.cutoffs.values_mut().for_each(|it| shift.apply(it))
+                }
+                _ => tracing::warn!("the age of proofs is unknown, so each is due for a recheck"),
+            }
+            self.apply_to_all(change);
+        }
+        self.update_node(|it| {
+            *it = NodeState { clock: now.time, uptime: Some(now.uptime), ..node }
+        });
     }
 
     fn update_node(&self, change: impl FnOnce(&mut NodeState)) {

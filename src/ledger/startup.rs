@@ -1,4 +1,4 @@
-//! Opening a ledger, and deciding how far what it holds can be trusted.
+//! Loading a ledger, and deciding how far what it holds can be trusted.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use zeroize::Zeroizing;
 
-use super::arrivals::Arrivals;
-use super::clock::{self, Clock, WallClock};
+use super::arrivals::{Arrivals, PullScope};
+use super::clock::{Clock, Moment, ReadClocks};
 use super::files::{self, Contents, FORMAT, Marker, StateDir};
+use super::index::Index;
 use super::writer::Writer;
-use super::{Disk, Index, Ledger, PullScope};
+use super::{Disk, Ledger};
 use crate::credentials::HashKey;
+use crate::policy::Change;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
@@ -28,10 +30,10 @@ pub enum LedgerError {
 
 impl Ledger {
     /// Takes the folder's lock and loads it. `fallback_marker` is a path on another file system.
-    pub fn open(
+    pub fn load(
         dir: StateDir,
         fallback_marker: PathBuf,
-        wall: WallClock,
+        clocks: ReadClocks,
     ) -> Result<Self, LedgerError> {
         let failed = |cause| LedgerError::Folder { path: dir.0.clone(), cause };
         let lock = File::open(&dir.0).or_else(|_| dir.create().and_then(|()| File::open(&dir.0)));
@@ -47,7 +49,7 @@ impl Ledger {
             index: Arc::new(Index::default()),
             arrivals: Arc::new(Mutex::new(Arrivals::default())),
             key: stored_key.map_or_else(HashKey::generate, Ok).map_err(failed)?,
-            clock: Clock::new(wall),
+            clock: Clock::new(clocks),
             dir: dir.clone(),
             disk: None,
         };
@@ -74,7 +76,7 @@ impl Ledger {
         } else {
             contents.loss()
         };
-        ledger.load(contents);
+        ledger.take_in(contents);
 
         let mut node = ledger.index.node.lock();
         node.adopted &= !was_bypassed;
@@ -96,16 +98,16 @@ impl Ledger {
             Writer::start(dir.clone(), ledger.index.clone(), unsaved_key).map_err(failed)?;
         ledger.disk =
             Some(Disk { writer, marker, marked, began_bypassed: was_bypassed, _lock: lock });
-        ledger.distrust_times_from_the_future();
+        ledger.resume_clock();
         if has_new_key && !is_new {
             tracing::warn!("the ledger's key is lost, so every proof must be made again");
-            ledger.update_all(|_, record| !std::mem::take(&mut record.proofs).is_empty());
+            ledger.apply_to_all(Change::KeyLost);
         }
         ledger.keep_time();
         Ok(ledger)
     }
 
-    fn load(&self, contents: Contents) {
+    fn take_in(&self, contents: Contents) {
         // A ledger that has records has been in use: adopting again would undo revocations.
         let adopted = !contents.records.is_empty();
         let mut node =
@@ -116,6 +118,7 @@ impl Ledger {
         if node.boot.is_some() && node.boot != boot {
             arrivals.doubt(PullScope::Digested);
         }
+        node.uptime = node.uptime.filter(|_| node.boot == boot);
         node.boot = boot;
         node.doubts.iter().for_each(|scope| arrivals.doubt(scope.clone()));
         *self.index.node.lock() = node;
@@ -130,18 +133,20 @@ impl Ledger {
         }
     }
 
-    /// The clock went back while we were down, and nothing says how long that was.
-    fn distrust_times_from_the_future(&self) {
-        let mut latest = self.index.node.lock().clock;
+    /// Within one boot, the uptime tells how long we were down whatever the wall clock did.
+    fn resume_clock(&self) {
+        let (node, now) = (self.index.node.lock().clone(), self.now());
+        let last_seen = Moment { time: node.clock, uptime: node.uptime.unwrap_or(now.uptime) };
+        let mut at_least = last_seen.time_at(now.uptime);
         self.read_all(|_, record| {
-            latest = record.proofs.iter().map(|proof| proof.at).fold(latest, Ord::max);
+            at_least = record.proofs().iter().map(|proof| proof.at).fold(at_least, Ord::max);
         });
-        let jump = latest.duration_since(self.now());
-        if jump.is_positive() {
-            tracing::warn!(
-                "the clock went back by at least {jump:#}; every proof is due for a recheck"
-            );
-            self.update_all(|_, record| clock::move_back(record, jump, true));
+        let has_run_before = at_least != jiff::Timestamp::default();
+        if let Some(step) = self.clock.resume(at_least).filter(|_| has_run_before) {
+            if step.by.is_negative() {
+                tracing::warn!("the clock went back by at least {:#}", -step.by);
+            }
+            self.follow(step, now);
         }
     }
 }

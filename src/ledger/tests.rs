@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::startup::LedgerError;
 use super::*;
-use crate::policy::{Holder, Proof};
+use crate::policy::{Evidence, Holder, Login, Policy, Proof, Rules, Source};
 
 struct Node {
     dir: TempDir,
@@ -26,21 +26,23 @@ impl Node {
         self.path(&format!("images/{}.json", image.id.hex()))
     }
 
-    fn try_open(&self) -> Result<Ledger, LedgerError> {
+    fn try_load(&self) -> Result<Ledger, LedgerError> {
         let offset = self.clock_offset_hours.clone();
-        let wall =
-            move || Timestamp::now() + SignedDuration::from_hours(offset.load(Ordering::SeqCst));
-        Ledger::open(StateDir(self.path("")), self.dir.path().join("marker"), Box::new(wall))
+        let clocks = move || {
+            let (now, hours) = (Moment::now(), offset.load(Ordering::SeqCst));
+            Moment { time: now.time + SignedDuration::from_hours(hours), ..now }
+        };
+        Ledger::load(StateDir(self.path("")), self.dir.path().join("marker"), Box::new(clocks))
     }
 
-    fn open(&self) -> Ledger {
-        self.try_open().unwrap()
+    fn load(&self) -> Ledger {
+        self.try_load().unwrap()
     }
 
     /// A cleanly stopped ledger in which `image` was pulled.
     async fn with_pulled(image: &Image) -> Self {
         let node = Self::new();
-        let ledger = node.open();
+        let ledger = node.load();
         pull(&ledger, image).await;
         ledger.close().await;
         node
@@ -57,22 +59,23 @@ fn scope(image: &Image) -> PullScope {
 }
 
 async fn pull(ledger: &Ledger, image: &Image) {
-    ledger.land(ledger.begin_pull(scope(image)).await, image);
-    let proof = Proof::new(Holder::Anonymous, image.names[0].repository.clone(), ledger.now());
-    ledger.update(image.id, |record| {
-        record.add_proof(proof);
-        true
-    });
+    ledger.end_pull(ledger.begin_pull(scope(image)).await, image);
+    let (repository, now) = (image.names[0].repository.clone(), ledger.now().time);
+    let login =
+        Login { holder: Holder::Anonymous, repository, pod: None, workload: None, secret: None };
+    let evidence = Evidence { source: Source::Pull, digest: None, answered: None, random: 0 };
+    let policy = Policy { rules: &Rules::default(), now };
+    ledger.apply(image.id, Change::Pulled(policy, &login, now, &evidence, &[]));
 }
 
 /// Lists these images, and tells which are on record as preloaded.
 fn preloaded<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
     ledger.apply_listing(ledger.begin_listing(), images.clone());
-    images.map(|image| ledger.read(image.id, |record| record.preloaded.is_some()))
+    images.map(|image| ledger.read(image.id, Record::is_preloaded))
 }
 
 fn proofs(ledger: &Ledger, image: &Image) -> Vec<Proof> {
-    ledger.read(image.id, |record| record.proofs.clone())
+    ledger.read(image.id, |record| record.proofs().to_vec())
 }
 
 async fn a_minute_passes() {
@@ -84,7 +87,7 @@ async fn a_minute_passes() {
 #[tokio::test]
 async fn an_image_that_a_pull_in_flight_can_have_brought_is_not_preloaded() {
     let node = Node::new();
-    let ledger = node.open();
+    let ledger = node.load();
     let _ticket = ledger.begin_pull(scope(&image(1))).await;
     let nameless = Image { names: Vec::new(), ..image(3) };
     assert_eq!(preloaded(&ledger, [image(1), image(2), nameless]), [false, true, false]);
@@ -93,7 +96,7 @@ async fn an_image_that_a_pull_in_flight_can_have_brought_is_not_preloaded() {
 #[tokio::test]
 async fn a_failed_pull_casts_doubt_until_a_listing_after_its_minute() {
     let node = Node::new();
-    let ledger = node.open();
+    let ledger = node.load();
     drop(ledger.begin_pull(scope(&image(1))).await);
     a_minute_passes().await;
     assert_eq!(preloaded(&ledger, [image(1)]), [false]);
@@ -103,18 +106,18 @@ async fn a_failed_pull_casts_doubt_until_a_listing_after_its_minute() {
 #[tokio::test]
 async fn a_pull_cut_off_by_a_clean_stop_casts_doubt_on_its_repository_alone() {
     let node = Node::new();
-    let ledger = node.open();
+    let ledger = node.load();
     let _ticket = ledger.begin_pull(scope(&image(1))).await;
     ledger.close().await;
     drop(ledger);
-    assert_eq!(preloaded(&node.open(), [image(1), image(2)]), [false, true]);
+    assert_eq!(preloaded(&node.load(), [image(1), image(2)]), [false, true]);
 }
 
 #[tokio::test]
 async fn after_an_unclean_stop_no_unknown_image_is_preloaded_for_a_minute() {
     let node = Node::with_pulled(&image(1)).await;
-    drop(node.open());
-    let ledger = node.open();
+    drop(node.load());
+    let ledger = node.load();
     assert_eq!(preloaded(&ledger, [image(2)]), [false]);
     a_minute_passes().await;
     assert_eq!(preloaded(&ledger, [image(2)]), [false]);
@@ -124,28 +127,28 @@ async fn after_an_unclean_stop_no_unknown_image_is_preloaded_for_a_minute() {
 #[tokio::test]
 async fn a_crash_before_the_runtime_ever_answered_costs_no_exemption() {
     let node = Node::new();
-    drop(node.open());
-    assert_eq!(preloaded(&node.open(), [image(1)]), [true]);
+    drop(node.load());
+    assert_eq!(preloaded(&node.load(), [image(1)]), [true]);
 }
 
 #[tokio::test]
 async fn images_that_came_while_we_were_out_of_the_path_are_not_preloaded() {
     let node = Node::with_pulled(&image(1)).await;
     StateDir(node.path("")).mark_bypassed().unwrap();
-    assert_eq!(preloaded(&node.open(), [image(2)]), [false]);
+    assert_eq!(preloaded(&node.load(), [image(2)]), [false]);
 }
 
 #[tokio::test]
 async fn nothing_is_preloaded_from_the_start_of_a_bypass_until_the_kubelet_is_back() {
     let node = Node::with_pulled(&image(1)).await;
-    let ledger = node.open();
+    let ledger = node.load();
     StateDir(node.path("")).mark_bypassed().unwrap();
     ledger.set_adopted();
     assert_eq!(preloaded(&ledger, [image(2)]), [false]);
     ledger.close().await;
     drop(ledger);
 
-    let ledger = node.open();
+    let ledger = node.load();
     assert!(!ledger.is_adopted());
     for n in [3, 4] {
         a_minute_passes().await;
@@ -160,7 +163,7 @@ async fn nothing_is_preloaded_from_the_start_of_a_bypass_until_the_kubelet_is_ba
 #[tokio::test]
 async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let node = Node::with_pulled(&image(1)).await;
-    let ledger = node.open();
+    let ledger = node.load();
     let start = ledger.begin_listing();
     pull(&ledger, &image(2)).await;
     ledger.apply_listing(start, []);
@@ -174,7 +177,7 @@ async fn a_damaged_or_deleted_record_means_restricted_with_no_proofs() {
         let node = Node::with_pulled(&image(1)).await;
         let path = node.record_path(&image(1));
         damage.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
-        let ledger = node.open();
+        let ledger = node.load();
         assert_eq!(preloaded(&ledger, [image(1)]), [false], "{damage:?}");
         assert_eq!(proofs(&ledger, &image(1)), []);
     }
@@ -183,9 +186,9 @@ async fn a_damaged_or_deleted_record_means_restricted_with_no_proofs() {
 #[tokio::test]
 async fn proofs_survive_a_restart_but_not_a_lost_key() {
     let node = Node::with_pulled(&image(1)).await;
-    assert_eq!(proofs(&node.open(), &image(1)).len(), 1);
+    assert_eq!(proofs(&node.load(), &image(1)).len(), 1);
     fs::remove_file(node.path("key")).unwrap();
-    assert_eq!(proofs(&node.open(), &image(1)), []);
+    assert_eq!(proofs(&node.load(), &image(1)), []);
 }
 
 #[tokio::test]
@@ -193,7 +196,7 @@ async fn a_newer_ledger_is_left_alone_and_opens_nothing() {
     let node = Node::with_pulled(&image(1)).await;
     let stored = fs::read(node.record_path(&image(1))).unwrap();
     fs::write(node.path("node.json"), "{\"format\":2}").unwrap();
-    let ledger = node.open();
+    let ledger = node.load();
     assert_eq!(preloaded(&ledger, [image(1), image(2)]), [false, false]);
     pull(&ledger, &image(1)).await;
     ledger.close().await;
@@ -206,7 +209,7 @@ fn a_stop_that_meets_a_write_does_not_hang() {
     let node = Node::new();
     let (done, finished) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
-        (0..50).for_each(|_| drop(node.open()));
+        (0..50).for_each(|_| drop(node.load()));
         done.send(())
     });
     finished.recv_timeout(Duration::from_secs(120)).unwrap();
@@ -215,16 +218,17 @@ fn a_stop_that_meets_a_write_does_not_hang() {
 #[tokio::test]
 async fn one_process_holds_the_folder() {
     let node = Node::new();
-    let _first = node.open();
-    assert!(matches!(node.try_open(), Err(LedgerError::InUse(_))));
+    let _first = node.load();
+    assert!(matches!(node.try_load(), Err(LedgerError::InUse(_))));
 }
 
 #[tokio::test]
 async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
     let node = Node::with_pulled(&image(1)).await;
-    let ledger = node.open();
-    let age =
-        |ledger: &Ledger| ledger.now().duration_since(proofs(ledger, &image(1))[0].at).as_hours();
+    let ledger = node.load();
+    let age = |ledger: &Ledger| {
+        ledger.now().time.duration_since(proofs(ledger, &image(1))[0].at).as_hours()
+    };
     node.clock_offset_hours.store(10, Ordering::SeqCst);
     assert_eq!(age(&ledger), 10);
     node.clock_offset_hours.store(-5, Ordering::SeqCst);
@@ -235,14 +239,37 @@ async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
     drop(ledger);
 
     node.clock_offset_hours.store(-6, Ordering::SeqCst);
-    assert!(proofs(&node.open(), &image(1))[0].stale);
+    let ledger = node.load();
+    assert_eq!(age(&ledger), 10);
+    let policy = Policy { rules: &Rules::default(), now: ledger.now().time };
+    assert!(policy.expiry(&proofs(&ledger, &image(1))[0]).is_some(), "it is due");
+}
+
+#[tokio::test]
+async fn a_step_back_puts_no_newer_proof_before_an_old_revocation() {
+    for restarts in [false, true] {
+        let node = Node::new();
+        let (mut ledger, before) = (node.load(), Timestamp::now() - SignedDuration::from_hours(1));
+        ledger.cutoffs([before].into_iter());
+        pull(&ledger, &image(1)).await;
+        node.clock_offset_hours.store(10, Ordering::SeqCst);
+        ledger.keep_time();
+        node.clock_offset_hours.store(5, Ordering::SeqCst);
+        if restarts {
+            ledger.close().await;
+            drop(ledger);
+            ledger = node.load();
+        }
+        let cutoff = ledger.cutoffs([before].into_iter())[&before];
+        assert_eq!(proofs(&ledger, &image(1))[0].at.duration_since(cutoff).as_hours(), 1);
+    }
 }
 
 #[tokio::test]
 async fn after_a_reboot_an_unknown_image_that_was_pulled_is_not_preloaded() {
     for has_rebooted in [false, true] {
         let node = Node::new();
-        let ledger = node.open();
+        let ledger = node.load();
         if has_rebooted {
             ledger.update_node(|state| state.boot = Some("earlier".into()));
         }
@@ -250,7 +277,7 @@ async fn after_a_reboot_an_unknown_image_that_was_pulled_is_not_preloaded() {
         drop(ledger);
         let mut pulled = image(2);
         pulled.names.push(format!("r.example/app2@sha256:{:064}", 2).parse().unwrap());
-        assert_eq!(preloaded(&node.open(), [image(1), pulled]), [true, !has_rebooted]);
+        assert_eq!(preloaded(&node.load(), [image(1), pulled]), [true, !has_rebooted]);
     }
 }
 
@@ -266,5 +293,20 @@ fn every_field_of_format_1_is_read_and_written_back() {
     for name in ["node.json", &format!("images/{}.json", id.hex())] {
         let text = |dir: &StateDir| fs::read_to_string(dir.0.join(name)).unwrap();
         assert_eq!(text(&copy), text(&original));
+    }
+}
+
+#[tokio::test]
+async fn proofs_keep_their_true_times_when_a_clock_that_jumped_is_put_right() {
+    for days in [30, -30] {
+        let node = Node::with_pulled(&image(1)).await;
+        let ledger = node.load();
+        node.clock_offset_hours.store(days * 24, Ordering::SeqCst);
+        ledger.keep_time();
+        pull(&ledger, &image(2)).await;
+        node.clock_offset_hours.store(0, Ordering::SeqCst);
+        ledger.keep_time();
+        let age = |n| Timestamp::now().duration_since(proofs(&ledger, &image(n))[0].at).as_hours();
+        assert_eq!([age(1), age(2)], [0, 0], "{days}");
     }
 }

@@ -10,8 +10,8 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use zeroize::Zeroizing;
 
-use super::Index;
 use super::files::StateDir;
+use super::index::Index;
 use crate::image::ImageId;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);

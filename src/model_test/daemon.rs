@@ -25,7 +25,7 @@ use crate::admin::Node;
 use crate::audit::{AuditLog, AuditSettings};
 use crate::config::{Config, KubeconfigChoice, Period};
 use crate::guard::Guard;
-use crate::ledger::{Ledger, SimulatedDisk, StateDir};
+use crate::ledger::{Ledger, Moment, SimulatedDisk, StateDir};
 use crate::policy::PreloadPolicy;
 use crate::relay::{self, Listener, Upstream};
 use crate::runtime::{Channel, Runtime};
@@ -50,10 +50,11 @@ impl Daemon {
         let clock = world.clone();
         let wall = move || {
             let world = clock.get();
-            NEW_YEAR + world.now + SignedDuration::from_hours(world.clock_offset_hours)
+            let time = NEW_YEAR + world.now + SignedDuration::from_hours(world.clock_offset_hours);
+            Moment { time, uptime: world.now }
         };
         let state = StateDir(folder.join("state"));
-        let ledger = Ledger::open(state, folder.join("marker"), Box::new(wall)).unwrap();
+        let ledger = Ledger::load(state, folder.join("marker"), Box::new(wall)).unwrap();
         let destination = folder.join("audit.log");
         let audit = AuditSettings { destination, max_bytes: 0, max_files: 0, cluster: None };
         let audit = AuditLog::open(audit, "node".into()).unwrap();

@@ -1,4 +1,4 @@
-use super::Reason;
+use super::verdict::Reason;
 
 /// Why a registry gave no proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Failure {
     BorrowedDigest,
     /// We did not ask.
     TooManyChecks,
+    /// It said yes, but the operator ended such proofs while we waited.
+    Revoked,
 }
 
 impl Failure {
@@ -36,7 +38,18 @@ impl Failure {
             Self::Outage => Reason::Outage,
             Self::BorrowedDigest => Reason::BorrowedDigest,
             Self::TooManyChecks => Reason::TooManyChecks,
+            Self::Revoked => Reason::Revoked,
         }
+    }
+
+    /// Whether the registry may give the pod's other credentials another answer.
+    pub fn is_about_credentials(self) -> bool {
+        matches!(self, Self::Denied | Self::Rejected | Self::NotFound)
+    }
+
+    /// Whether it may be gone at the next try, with nothing changed by the pod's owner.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Outage | Self::TooManyChecks | Self::Revoked)
     }
 }
 

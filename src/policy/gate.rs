@@ -1,13 +1,27 @@
-use std::collections::BTreeSet;
+//! May this pod use this image, and why?
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Basis, Grant, Holder, Pod, PreloadPolicy, Proof, Reason, Record, Rules, Verdict};
-use crate::image::{Repository, RepositoryPattern};
+use super::failure::Failure;
+use super::holder::Holder;
+use super::pod::Pod;
+use super::proof::{Basis, Grant, Login, Proof};
+use super::record::Record;
+use super::rules::{PreloadPolicy, Rules};
+use super::verdict::{Reason, Verdict};
+use crate::image::Repository;
 
 /// A grant made in grace rests on an expired proof, and must still get its pod to the gate.
 const FIRST_USE_WITHIN: Duration = Duration::from_secs(120);
+
+/// The rules at one moment.
+#[derive(Clone, Copy)]
+pub struct Policy<'a> {
+    pub rules: &'a Rules,
+    pub now: Timestamp,
+}
 
 /// What an image asks of a pod. It belongs to an ID, never to a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +33,8 @@ pub enum Standing<'a> {
     Restricted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProofState {
     Fresh,
     /// Expired, but still good while the registry is unreachable.
@@ -27,48 +42,88 @@ pub enum ProofState {
     Lapsed,
 }
 
-impl Rules {
+/// What the registry has just said about a login.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer {
+    NotAsked,
+    /// A check passed.
+    Accepted,
+    Failed(Failure),
+}
+
+impl Policy<'_> {
     /// The verdict from what is on record, before anyone looks at the pod's credentials.
-    pub fn gate(&self, pod: Option<&Pod>, record: &Record, now: Timestamp) -> Verdict {
-        if let Some(reason) = pod.and_then(|pod| self.exemption(pod)) {
+    pub fn gate(self, pod: Option<&Pod>, record: &Record) -> Verdict {
+        self.gate_with(pod, pod.and_then(|pod| record.grants.get(&pod.uid)), record)
+    }
+
+    pub(super) fn gate_with(
+        self,
+        pod: Option<&Pod>,
+        grant: Option<&Grant>,
+        record: &Record,
+    ) -> Verdict {
+        if let Some(reason) = self.exemption(pod).or_else(|| self.standing(record).reason()) {
             return Verdict::Allow(reason);
         }
-        match self.standing(record) {
-            Standing::Exempt(reason) | Standing::Open(reason, _) => Verdict::Allow(reason),
-            Standing::Restricted => match pod.and_then(|pod| record.grants.get(&pod.uid)) {
-                None => Verdict::Refuse(Reason::NoProof),
-                Some(Grant { unused: Some(reason), at, .. })
-                    if now < after(*at, FIRST_USE_WITHIN) =>
-                {
-                    Verdict::Allow(*reason)
-                }
-                Some(grant) if is_past(self.grant_expiry(grant, record), now) => {
-                    Verdict::Refuse(Reason::ProofExpired)
-                }
-                Some(_) => Verdict::Allow(Reason::Granted),
-            },
+        let Some(grant) = grant else { return Verdict::Refuse(Reason::NoProof) };
+        match grant.unused {
+            Some((reason, made)) if self.now < after(made, FIRST_USE_WITHIN) => {
+                Verdict::Allow(reason)
+            }
+            _ if self.grant_expiry(grant, record).is_some_and(|expiry| expiry <= self.now) => {
+                Verdict::Refuse(Reason::ProofExpired)
+            }
+            _ => Verdict::Allow(Reason::Granted),
         }
     }
 
-    pub fn exemption(&self, pod: &Pod) -> Option<Reason> {
+    /// The verdict on a name that the runtime did not resolve to an image.
+    pub fn gate_unknown_image(self, pod: Option<&Pod>) -> Verdict {
+        self.exemption(pod).map_or(Verdict::Refuse(Reason::UnknownImage), Verdict::Allow)
+    }
+
+    /// Why a login earns its pod a grant, if it does.
+    pub(super) fn admission(
+        self,
+        login: &Login,
+        answer: Answer,
+        record: &Record,
+    ) -> Option<Reason> {
+        match (answer, self.login_state(login, record)?) {
+            (Answer::Accepted, _) => Some(Reason::Checked),
+            (Answer::NotAsked | Answer::Failed(Failure::Outage), ProofState::Fresh) => {
+                Some(Reason::Proof)
+            }
+            (Answer::Failed(Failure::Outage), ProofState::InGrace) => Some(Reason::Grace),
+            _ => None,
+        }
+    }
+
+    /// Why a pod may use any image.
+    pub(super) fn exemption(self, pod: Option<&Pod>) -> Option<Reason> {
+        let pod = pod?;
         if pod.is_static {
             return Some(Reason::StaticPod);
         }
-        let is_listed = self.exempt_namespaces.iter().any(|glob| glob.matches(&pod.namespace));
+        let is_listed =
+            self.rules.exempt_namespaces.iter().any(|glob| glob.matches(&pod.namespace));
         is_listed.then_some(Reason::ExemptNamespace)
     }
 
-    pub fn standing<'a>(&self, record: &'a Record) -> Standing<'a> {
-        let preloaded_counts = record.preloaded.as_ref().is_some_and(|names| match self.policy {
+    pub fn standing(self, record: &Record) -> Standing<'_> {
+        let rules = self.rules;
+        let is_allowlisted = |name: &Repository| rules.allowlist.iter().any(|it| it.matches(name));
+        let preloaded_counts = record.preloaded.as_ref().is_some_and(|names| match rules.policy {
             PreloadPolicy::NeverVerifyPreloadedImages => true,
-            PreloadPolicy::NeverVerifyAllowlistedImages => any_match(&self.allowlist, names),
+            PreloadPolicy::NeverVerifyAllowlistedImages => names.iter().any(is_allowlisted),
             PreloadPolicy::NeverVerify | PreloadPolicy::AlwaysVerify => false,
         });
-        if self.policy == PreloadPolicy::NeverVerify {
+        if rules.policy == PreloadPolicy::NeverVerify {
             Standing::Exempt(Reason::NeverVerify)
         } else if record.pinned {
             Standing::Exempt(Reason::Pinned)
-        } else if self.exempt_images.iter().any(|pattern| record.is_from(pattern)) {
+        } else if rules.exempt_images.iter().any(|pattern| record.is_from(pattern)) {
             Standing::Exempt(Reason::ExemptImage)
         } else if preloaded_counts {
             Standing::Exempt(Reason::Preloaded)
@@ -83,13 +138,33 @@ impl Rules {
         }
     }
 
-    pub fn proof_state(&self, proof: &Proof, record: &Record, now: Timestamp) -> ProofState {
-        let Some(expiry) = self.expiry(proof).filter(|expiry| *expiry <= now) else {
+    /// The proof that lets a pod through, for the audit log and `explain`.
+    pub fn proof_behind<'r>(self, pod: Option<&Pod>, record: &'r Record) -> Option<&'r Proof> {
+        match self.standing(record) {
+            Standing::Exempt(_) => None,
+            Standing::Open(_, proof) => Some(proof),
+            Standing::Restricted => record.grants.get(&pod?.uid)?.proof(),
+        }
+    }
+
+    /// The proof that keeps an image open, if it is time to ask the registry again.
+    pub fn due_for_recheck(self, record: &Record) -> Option<&Proof> {
+        let Standing::Open(_, proof) = self.standing(record) else { return None };
+        (self.proof_state(proof, record) != ProofState::Fresh).then_some(proof)
+    }
+
+    /// `None` where the login has no proof.
+    pub fn login_state(self, login: &Login, record: &Record) -> Option<ProofState> {
+        Some(self.proof_state(record.proof(login.holder, &login.repository)?, record))
+    }
+
+    pub fn proof_state(self, proof: &Proof, record: &Record) -> ProofState {
+        let Some(expiry) = self.expiry(proof).filter(|expiry| *expiry <= self.now) else {
             return ProofState::Fresh;
         };
-        let last_used = if record.is_in_use(proof) { Some(now) } else { proof.last_used };
+        let last_used = if record.is_in_use(proof) { Some(self.now) } else { proof.last_used };
         let grace_starts = last_used.map_or(expiry, |used| used.max(expiry));
-        if now < after(grace_starts, self.lifetime_for(&proof.repository).outage_grace) {
+        if self.now < after(grace_starts, self.rules.lifetime_for(&proof.repository).outage_grace) {
             ProofState::InGrace
         } else {
             ProofState::Lapsed
@@ -97,37 +172,43 @@ impl Rules {
     }
 
     /// `None` means never.
-    pub fn expiry(&self, proof: &Proof) -> Option<Timestamp> {
-        if proof.stale {
+    pub fn expiry(self, proof: &Proof) -> Option<Timestamp> {
+        if proof.due {
             return Some(proof.at);
         }
-        let period = self.lifetime_for(&proof.repository).recheck_period;
+        let period = self.rules.lifetime_for(&proof.repository).recheck_period;
         let earlier = period / 2560 * u32::from(proof.jitter);
         (!period.is_zero()).then(|| after(proof.at, period - earlier))
     }
 
     /// `None` means with the pod.
-    pub fn grant_expiry(&self, grant: &Grant, record: &Record) -> Option<Timestamp> {
-        if !self.recheck_restarts {
-            return None;
-        }
+    fn grant_expiry(self, grant: &Grant, record: &Record) -> Option<Timestamp> {
+        let period = self.rules.lifetime.recheck_period;
         match &grant.basis {
+            _ if !self.rules.recheck_restarts => None,
             Basis::Proof(then) => match record.proof(then.holder, &then.repository) {
                 Some(proof) => self.expiry(proof),
                 None => Some(grant.at),
             },
-            _ if self.lifetime.recheck_period.is_zero() => None,
-            _ => Some(after(grant.at, self.lifetime.recheck_period)),
+            _ => (!period.is_zero()).then(|| after(grant.at, period)),
         }
     }
 }
 
-fn any_match(patterns: &[RepositoryPattern], repositories: &BTreeSet<Repository>) -> bool {
-    patterns.iter().any(|pattern| repositories.iter().any(|name| pattern.matches(name)))
+impl ProofState {
+    pub fn survives_outage(self) -> bool {
+        self != Self::Lapsed
+    }
 }
 
-fn is_past(expiry: Option<Timestamp>, now: Timestamp) -> bool {
-    expiry.is_some_and(|expiry| expiry <= now)
+impl Standing<'_> {
+    /// Why any pod may use the image.
+    pub fn reason(self) -> Option<Reason> {
+        match self {
+            Self::Exempt(reason) | Self::Open(reason, _) => Some(reason),
+            Self::Restricted => None,
+        }
+    }
 }
 
 fn after(time: Timestamp, duration: Duration) -> Timestamp {

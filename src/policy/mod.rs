@@ -1,20 +1,37 @@
-//! Who may run what. Pure: facts and the time in, a verdict and its reason out.
+//! Who may run what. Other modules gather facts, ask here, and carry out the answer.
+//!
+//! Nothing here does I/O or reads a clock, and nothing elsewhere can change a [`Record`].
 
+mod adoption;
+mod evidence;
 mod failure;
 mod gate;
+mod holder;
+mod limits;
+mod mode;
+mod pod;
 mod proof;
 mod record;
 mod revocation;
 mod rules;
+mod sharing;
+mod transitions;
 mod verdict;
 
 #[cfg(test)]
 mod tests;
 
+pub use adoption::AdoptedSecrets;
+pub use evidence::{Evidence, Question, Source};
 pub use failure::{Diagnosis, Failure};
-pub use gate::{ProofState, Standing};
-pub use proof::{Basis, Grant, Holder, Pod, PodUid, Proof};
+pub use gate::{Answer, Policy, ProofState, Standing};
+pub use holder::{CredentialFacts, Holder};
+pub use mode::{Outcome, Prospects};
+pub use pod::{Pod, PodUid};
+pub use proof::{Basis, Login, Proof};
 pub use record::Record;
-pub use revocation::{Revoked, Selector};
-pub use rules::{Lifetime, Mode, NamespacePattern, PreloadPolicy, Rules};
+pub use revocation::{Revocation, Selector};
+pub use rules::{Lifetime, Mode, NamespacePattern, PreloadPolicy, RegistryRules, Rules, Verify};
+pub use sharing::SharedNames;
+pub use transitions::{Change, Effect, TimeShift};
 pub use verdict::{Reason, Verdict};

@@ -1,14 +1,29 @@
-use std::fmt;
+//! Proofs, and the grants that rest on them.
+
+use std::ops::Not;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
-use crate::credentials::AuthHash;
+use super::holder::Holder;
+use super::pod::Pod;
+use super::verdict::Reason;
 use crate::image::{Digest, Repository};
 
-/// At this time, this holder pulled the image from this repository.
+/// Credentials, or the lack of them, as a pod would present them at one repository.
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub holder: Holder,
+    pub repository: Repository,
+    /// A call by crictl has none.
+    pub pod: Option<Pod>,
+    pub workload: Option<Arc<str>>,
+    /// `namespace/name` of the Secret that holds the credentials.
+    pub secret: Option<Arc<str>>,
+}
+
+/// This holder pulled the image from this repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Proof {
@@ -16,22 +31,26 @@ pub struct Proof {
     pub repository: Repository,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
+    /// When the pull began, since that is when the registry looked at the credentials.
     pub at: Timestamp,
     /// Random. Brings the expiry forward by up to a tenth, so that a fleet does not recheck at once.
     #[serde(default)]
-    pub jitter: u8,
+    pub(super) jitter: u8,
     /// The registry itself accepted the credentials, and not just the runtime.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub direct: bool,
-    /// Expired from the start, and good only for grace: it was adopted, or the clock went back.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub stale: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) direct: bool,
+    /// Due for a recheck whatever its age. Until then it counts only during an outage.
+    #[serde(rename = "stale", default, skip_serializing_if = "Not::not")]
+    pub(super) due: bool,
+    /// It rests on no pull: a pod that ran the image before pullproof did holds these credentials.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) adopted: bool,
     /// When the last pod that rested on it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_used: Option<Timestamp>,
+    pub(super) last_used: Option<Timestamp>,
     /// The namespace whose quota it counts against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<Arc<str>>,
+    pub(super) namespace: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<Arc<str>>,
     /// The Secrets, as `namespace/name`, that were seen to hold these credentials.
@@ -40,47 +59,25 @@ pub struct Proof {
 }
 
 impl Proof {
-    pub fn new(holder: Holder, repository: Repository, at: Timestamp) -> Self {
+    pub(super) fn new(login: &Login, at: Timestamp) -> Self {
         Self {
-            holder,
-            repository,
+            holder: login.holder,
+            repository: login.repository.clone(),
             digest: None,
             at,
             jitter: 0,
             direct: false,
-            stale: false,
+            due: false,
+            adopted: false,
             last_used: None,
-            namespace: None,
-            workload: None,
-            secrets: Vec::new(),
+            namespace: login.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
+            workload: login.workload.clone(),
+            secrets: Vec::from_iter(login.secret.clone()),
         }
     }
 
-    pub fn is_for(&self, holder: Holder, repository: &Repository) -> bool {
+    pub(super) fn is_for(&self, holder: Holder, repository: &Repository) -> bool {
         self.holder.is_same(holder) && self.repository == *repository
-    }
-}
-
-/// Whose credentials made a pull.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Holder {
-    Anonymous,
-    Node(AuthHash),
-    Pod(AuthHash),
-}
-
-impl Holder {
-    pub fn hash(self) -> Option<AuthHash> {
-        match self {
-            Self::Anonymous => None,
-            Self::Node(hash) | Self::Pod(hash) => Some(hash),
-        }
-    }
-
-    /// The node is one holder, however often its provider hands out a new token.
-    fn is_same(self, other: Self) -> bool {
-        matches!((self, other), (Self::Node(_), Self::Node(_))) || self == other
     }
 }
 
@@ -93,24 +90,28 @@ pub struct Grant {
     pub at: Timestamp,
     pub basis: Basis,
     /// It was made in grace, and its proof has not been renewed since.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub in_grace: bool,
-    /// Why it was made, until its first container is created.
+    /// Why it was made and when, until its first container is created.
     #[serde(skip)]
-    pub unused: Option<Reason>,
+    pub(super) unused: Option<(Reason, Timestamp)>,
 }
 
 impl Grant {
-    pub fn new(pod: &Pod, basis: Basis, at: Timestamp) -> Self {
+    pub(super) fn new(pod: &Pod, basis: Basis, at: Timestamp) -> Self {
         let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
         Self { namespace, name, at, basis, in_grace: false, unused: None }
     }
 
-    pub fn proof(&self) -> Option<&Proof> {
+    pub(super) fn proof(&self) -> Option<&Proof> {
         match &self.basis {
             Basis::Proof(proof) => Some(proof),
             _ => None,
         }
+    }
+
+    pub(super) fn rests_on(&self, holder: Holder, repository: &Repository) -> bool {
+        self.proof().is_some_and(|proof| proof.is_for(holder, repository))
     }
 }
 
@@ -128,34 +129,4 @@ pub enum Basis {
     Adopted,
     /// The pod ran the image without proof while nothing was enforced.
     Unenforced,
-}
-
-/// A pod, as its sandbox describes it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pod {
-    pub uid: PodUid,
-    pub namespace: String,
-    pub name: String,
-    pub is_static: bool,
-}
-
-/// Never empty, so that requests without a pod cannot share a grant.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct PodUid(Arc<str>);
-
-impl PodUid {
-    pub fn new(uid: &str) -> Option<Self> {
-        (!uid.is_empty()).then(|| Self(uid.into()))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for PodUid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }

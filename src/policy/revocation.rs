@@ -1,13 +1,29 @@
+//! What an operator's revocation ends.
+
+use std::fmt;
+
 use jiff::Timestamp;
 
-use super::record::MAX_SECRETS_PER_PROOF;
-use super::{Basis, Grant, Holder, PodUid, Proof, Record};
-use crate::image::RepositoryPattern;
+use super::limits::MAX_SECRETS_PER_PROOF;
+use super::pod::PodUid;
+use super::proof::{Basis, Grant, Proof};
+use super::record::Record;
+use crate::image::{ImageId, RepositoryPattern};
+
+/// Ends the selected proofs, their grace, and the grants that rest on them.
+#[derive(Clone, Debug)]
+pub struct Revocation {
+    selector: Selector,
+    before: Timestamp,
+    restricts: Preloaded,
+}
 
 /// Which proofs to end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Selector {
+    Nothing,
     Everything,
+    Image(ImageId),
     Repository(RepositoryPattern),
     /// Auth hashes, whole or as their first hex digits.
     Hashes(Vec<String>),
@@ -15,56 +31,112 @@ pub enum Selector {
     Secret(String),
 }
 
-/// What a revocation took out of a record.
-#[derive(Debug, Default)]
-pub struct Revoked {
-    pub proofs: Vec<Proof>,
-    pub grants: Vec<(PodUid, Grant)>,
+/// Which preloaded images lose their exemption.
+#[derive(Clone, Copy, Debug)]
+enum Preloaded {
+    None,
+    Named,
+    All,
 }
 
-impl Revoked {
-    pub fn is_empty(&self) -> bool {
-        self.proofs.is_empty() && self.grants.is_empty()
+impl Revocation {
+    /// An entry of `revocations`, which ends what was made before a time.
+    pub fn configured(selector: Selector, before: Timestamp) -> Self {
+        Self { selector, before, restricts: Preloaded::None }
+    }
+
+    /// The `revoke` command, which ends all that there is.
+    pub fn commanded(selector: Selector, all_preloaded: bool) -> Self {
+        let restricts = if all_preloaded { Preloaded::All } else { Preloaded::Named };
+        Self { selector, before: Timestamp::MAX, restricts }
+    }
+
+    /// The passwords that a Secret was found to hold may be on their way under another Secret's
+    /// name. This ends those too.
+    pub fn echo<'a>(&self, ended: impl Iterator<Item = &'a Proof>) -> Option<Self> {
+        let hashes = ended.filter_map(|proof| Some(proof.holder.hash()?.to_string()));
+        let is_of_secret = matches!(self.selector, Selector::Secret(_));
+        is_of_secret.then(|| Self::configured(Selector::Hashes(hashes.collect()), self.before))
+    }
+
+    /// Whether it ends this proof, which need not be in the record yet.
+    pub(super) fn voids(&self, proof: &Proof, id: ImageId, record: &Record) -> bool {
+        proof.at < self.before && (self.selects_image(id, record) || self.selects_proof(proof))
+    }
+
+    /// A registry can have other names, so all proofs for a repository's images go.
+    fn selects_image(&self, id: ImageId, record: &Record) -> bool {
+        match &self.selector {
+            Selector::Everything => true,
+            Selector::Image(named) => *named == id,
+            Selector::Repository(pattern) => record.is_from(pattern),
+            Selector::Nothing | Selector::Hashes(_) | Selector::Secret(_) => false,
+        }
+    }
+
+    fn selects_proof(&self, proof: &Proof) -> bool {
+        match &self.selector {
+            Selector::Nothing | Selector::Everything | Selector::Image(_) => false,
+            Selector::Repository(pattern) => pattern.matches(&proof.repository),
+            Selector::Hashes(prefixes) => proof.holder.hash().is_some_and(|hash| {
+                let hash = hash.to_string();
+                prefixes.iter().any(|prefix| hash.starts_with(prefix))
+            }),
+            // Where the list is empty or full, the credentials may have come from any Secret.
+            Selector::Secret(secret) => {
+                let is_unknown = matches!(proof.secrets.len(), 0 | MAX_SECRETS_PER_PROOF..);
+                proof.holder.is_pod()
+                    && (is_unknown || proof.secrets.iter().any(|it| **it == **secret))
+            }
+        }
     }
 }
 
 impl Record {
-    /// Ends the selected proofs made before a time, their grace, and the grants that rest on them.
-    pub fn revoke(&mut self, selector: &Selector, before: Timestamp) -> Revoked {
-        // A registry can have other names, so all proofs for a repository's images go.
-        let selects_image = match selector {
-            Selector::Everything => true,
-            Selector::Repository(pattern) => self.is_from(pattern),
-            Selector::Hashes(_) | Selector::Secret(_) => false,
+    /// Returns what it ended.
+    pub(super) fn revoke(
+        &mut self,
+        id: ImageId,
+        revocation: &Revocation,
+    ) -> (Vec<Proof>, Vec<(PodUid, Grant)>) {
+        let selects_image = revocation.selects_image(id, self);
+        let restricts = match revocation.restricts {
+            Preloaded::None => false,
+            Preloaded::Named => selects_image && revocation.selector != Selector::Everything,
+            Preloaded::All => true,
         };
-        let is_void =
-            |proof: &Proof| proof.at < before && (selects_image || selector.selects(proof));
+        let ends_exemption = restricts && self.end_preload_exemption();
+        let is_void = |proof: &Proof| {
+            proof.at < revocation.before && (selects_image || revocation.selects_proof(proof))
+        };
         let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
-        let grants = self.grants.extract_if(.., |_, grant| match grant.proof() {
-            Some(then) => {
+        let grants = self.grants.extract_if(.., |_, grant| match &grant.basis {
+            Basis::Proof(then) => {
                 is_void(then)
                     || proofs.iter().any(|void| void.is_for(then.holder, &then.repository))
             }
-            None => selects_image && grant.at < before,
+            basis => {
+                (selects_image && grant.at < revocation.before)
+                    || (ends_exemption && *basis != Basis::OwnPull)
+            }
         });
-        Revoked { grants: grants.collect(), proofs }
+        let grants = grants.collect();
+        (proofs, grants)
     }
 
-    /// Restricts a preloaded image, and returns the grants that rested on no pull.
-    pub fn end_preload_exemption(&mut self) -> Vec<(PodUid, Grant)> {
-        if self.preloaded.take().is_none() {
-            return Vec::new();
-        }
-        self.adoption_pending = false;
-        let unproven = |grant: &Grant| !matches!(grant.basis, Basis::Proof(_) | Basis::OwnPull);
-        self.grants.extract_if(.., |_, grant| unproven(grant)).collect()
+    /// Whether there was one.
+    fn end_preload_exemption(&mut self) -> bool {
+        (self.adoption_pending, self.adopted_pods) = Default::default();
+        self.preloaded.take().is_some()
     }
 }
 
-impl std::fmt::Display for Selector {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Nothing => f.write_str("preloaded images"),
             Self::Everything => f.write_str("everything"),
+            Self::Image(id) => write!(f, "image {id}"),
             Self::Repository(pattern) => write!(f, "repository {pattern}"),
             Self::Hashes(hashes) => {
                 let short: Vec<_> =
@@ -72,25 +144,6 @@ impl std::fmt::Display for Selector {
                 write!(f, "auth hash {}", short.join(", "))
             }
             Self::Secret(secret) => write!(f, "Secret {secret}"),
-        }
-    }
-}
-
-impl Selector {
-    fn selects(&self, proof: &Proof) -> bool {
-        match self {
-            Self::Everything => true,
-            Self::Repository(pattern) => pattern.matches(&proof.repository),
-            Self::Hashes(prefixes) => proof.holder.hash().is_some_and(|hash| {
-                let hash = hash.to_string();
-                prefixes.iter().any(|prefix| hash.starts_with(prefix))
-            }),
-            // Where the list is empty or full, the credentials may have come from any Secret.
-            Self::Secret(secret) => {
-                let is_unknown = matches!(proof.secrets.len(), 0 | MAX_SECRETS_PER_PROOF..);
-                matches!(proof.holder, Holder::Pod(_))
-                    && (is_unknown || proof.secrets.iter().any(|it| **it == **secret))
-            }
         }
     }
 }

@@ -15,15 +15,43 @@ pub struct Rules {
     pub allowlist: Vec<RepositoryPattern>,
     pub exempt_namespaces: Vec<NamespacePattern>,
     pub exempt_images: Vec<RepositoryPattern>,
+    pub enforce_namespaces: Vec<NamespacePattern>,
     pub recheck_restarts: bool,
     pub lifetime: Lifetime,
-    pub registry_lifetimes: BTreeMap<Host, Lifetime>,
+    pub verify: Verify,
+    pub registries: BTreeMap<Host, RegistryRules>,
+    pub trusted_registries: Vec<Host>,
 }
 
 impl Rules {
-    pub fn lifetime_for(&self, repository: &Repository) -> Lifetime {
-        *self.registry_lifetimes.get(&repository.registry()).unwrap_or(&self.lifetime)
+    pub(super) fn lifetime_for(&self, repository: &Repository) -> Lifetime {
+        self.registries.get(&repository.registry()).map_or(self.lifetime, |own| own.lifetime)
     }
+
+    pub(super) fn verifies_directly(&self, repository: &Repository) -> bool {
+        self.own_verify(repository).unwrap_or(self.verify) == Verify::Direct
+    }
+
+    /// What the operator wrote for this very host.
+    pub(super) fn own_verify(&self, repository: &Repository) -> Option<Verify> {
+        self.registries.get(&repository.registry())?.verify
+    }
+}
+
+/// What differs for one registry host.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RegistryRules {
+    pub lifetime: Lifetime,
+    pub verify: Option<Verify>,
+}
+
+/// Whose word counts that credentials may pull an image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verify {
+    #[default]
+    Runtime,
+    Direct,
 }
 
 /// How long a proof counts.

@@ -3,8 +3,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Verdict::{Allow, Refuse};
+use super::proof::Grant;
 use super::*;
-use crate::image::Repository;
+use crate::image::{ImageId, Repository};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -20,8 +21,16 @@ fn rules() -> Rules {
     }
 }
 
+fn at(rules: &Rules, n: u32) -> Policy<'_> {
+    Policy { rules, now: hour(n) }
+}
+
 fn app() -> Repository {
     "r.example/team/app".parse().unwrap()
+}
+
+fn id() -> ImageId {
+    [1; 32].into()
 }
 
 fn tenant(n: usize) -> Holder {
@@ -34,11 +43,14 @@ fn pod(namespace: &str) -> Pod {
 }
 
 fn proof(holder: Holder) -> Proof {
-    Proof { namespace: Some("a".into()), ..Proof::new(holder, app(), hour(0)) }
+    let login =
+        Login { holder, repository: app(), pod: Some(pod("a")), workload: None, secret: None };
+    Proof::new(&login, hour(0))
 }
 
 fn pulled_by(holder: Holder) -> Record {
     let mut record = Record::default();
+    record.add_supplier(&proof(holder));
     record.add_proof(proof(holder));
     record
 }
@@ -62,13 +74,13 @@ fn only_a_record_opens_an_image() {
         (pulled_by(node), Allow(Reason::NodeCredentials)),
         (Record { pinned: true, ..Record::default() }, Allow(Reason::Pinned)),
     ] {
-        assert_eq!(rules().gate(Some(&pod("b")), &record, hour(9999)), verdict, "{record:?}");
+        assert_eq!(at(&rules(), 9999).gate(Some(&pod("b")), &record), verdict, "{record:?}");
     }
 }
 
 #[test]
 fn static_pods_and_exempt_namespaces_need_no_proof() {
-    let gate = |pod: Option<&Pod>| rules().gate(pod, &Record::default(), hour(0));
+    let gate = |pod: Option<&Pod>| at(&rules(), 0).gate(pod, &Record::default());
     assert_eq!(gate(Some(&pod("kube-system"))), Allow(Reason::ExemptNamespace));
     assert_eq!(gate(Some(&Pod { is_static: true, ..pod("a") })), Allow(Reason::StaticPod));
     assert_eq!(gate(None), Refuse(Reason::NoProof));
@@ -90,14 +102,15 @@ fn the_four_policies_treat_preloaded_and_pulled_images_as_kubernetes_does() {
     ] {
         let rules =
             Rules { policy, allowlist: vec!["r.example/team/*".parse().unwrap()], ..rules() };
-        let exempt = records.each_ref().map(|r| matches!(rules.standing(r), Standing::Exempt(_)));
+        let exempt =
+            records.each_ref().map(|r| matches!(at(&rules, 0).standing(r), Standing::Exempt(_)));
         assert_eq!(exempt, expected, "{policy:?}");
     }
 }
 
 #[test]
 fn grace_counts_from_expiry_or_the_end_of_the_last_pod() {
-    let state = |record: &Record, at| rules().proof_state(&record.proofs[0], record, hour(at));
+    let state = |record: &Record, n| at(&rules(), n).proof_state(&record.proofs[0], record);
     let unused = pulled_by(tenant(1));
     assert_eq!(
         [23, 24, 123, 124].map(|at| state(&unused, at)),
@@ -105,13 +118,13 @@ fn grace_counts_from_expiry_or_the_end_of_the_last_pod() {
     );
     let mut used = granted_to(&pod("a"));
     assert_eq!(state(&used, 1000), ProofState::InGrace);
-    used.end_grant(&pod("a").uid, hour(1000));
+    used.apply(id(), Change::PodsEnded(&[pod("a").uid], hour(1000)));
     assert_eq!([1099, 1100].map(|at| state(&used, at)), [ProofState::InGrace, ProofState::Lapsed]);
 }
 
 #[test]
 fn jitter_only_brings_expiry_forward_and_by_at_most_a_tenth() {
-    let expiry = |jitter| rules().expiry(&Proof { jitter, ..proof(tenant(1)) }).unwrap();
+    let expiry = |jitter| at(&rules(), 0).expiry(&Proof { jitter, ..proof(tenant(1)) }).unwrap();
     assert_eq!(expiry(0), hour(24));
     assert!(expiry(1) < hour(24) && expiry(255) > hour(0) + HOUR * 24 * 9 / 10);
 }
@@ -119,21 +132,21 @@ fn jitter_only_brings_expiry_forward_and_by_at_most_a_tenth() {
 #[test]
 fn a_registry_can_have_its_own_period_and_zero_means_never() {
     let mut rules = rules();
-    rules.registry_lifetimes.insert("R.example:443".parse().unwrap(), Lifetime::default());
-    assert_eq!(rules.expiry(&proof(tenant(1))), None);
-    assert_eq!(rules.expiry(&Proof { stale: true, ..proof(tenant(1)) }), Some(hour(0)));
+    rules.registries.insert("R.example:443".parse().unwrap(), RegistryRules::default());
+    assert_eq!(at(&rules, 0).expiry(&proof(tenant(1))), None);
+    assert_eq!(at(&rules, 0).expiry(&Proof { due: true, ..proof(tenant(1)) }), Some(hour(0)));
 }
 
 #[test]
 fn with_recheck_restarts_a_grant_expires_with_its_proof() {
     let rules = Rules { recheck_restarts: true, ..rules() };
     let (pod, mut record) = (pod("a"), granted_to(&pod("a")));
-    assert_eq!(rules.gate(Some(&pod), &record, hour(23)), Allow(Reason::Granted));
-    assert_eq!(rules.gate(Some(&pod), &record, hour(24)), Refuse(Reason::ProofExpired));
+    assert_eq!(at(&rules, 23).gate(Some(&pod), &record), Allow(Reason::Granted));
+    assert_eq!(at(&rules, 24).gate(Some(&pod), &record), Refuse(Reason::ProofExpired));
     record.add_proof(Proof { at: hour(24), ..proof(tenant(1)) });
-    assert_eq!(rules.gate(Some(&pod), &record, hour(25)), Allow(Reason::Granted));
-    record.end_proof(tenant(1), &app());
-    assert_eq!(rules.gate(Some(&pod), &record, hour(25)), Refuse(Reason::ProofExpired));
+    assert_eq!(at(&rules, 25).gate(Some(&pod), &record), Allow(Reason::Granted));
+    record.remove_proof(tenant(1), &app());
+    assert_eq!(at(&rules, 25).gate(Some(&pod), &record), Refuse(Reason::ProofExpired));
 }
 
 #[test]
@@ -141,9 +154,9 @@ fn a_grant_that_no_container_has_used_outlasts_its_proof_only_briefly() {
     let rules = Rules { recheck_restarts: true, ..rules() };
     let (pod, mut record) = (pod("a"), granted_to(&pod("a")));
     let grant = record.grants.get_mut(&pod.uid).unwrap();
-    (grant.at, grant.unused) = (hour(30), Some(Reason::Grace));
-    assert_eq!(rules.gate(Some(&pod), &record, hour(30)), Allow(Reason::Grace));
-    assert_eq!(rules.gate(Some(&pod), &record, hour(31)), Refuse(Reason::ProofExpired));
+    (grant.at, grant.unused) = (hour(30), Some((Reason::Grace, hour(30))));
+    assert_eq!(at(&rules, 30).gate(Some(&pod), &record), Allow(Reason::Grace));
+    assert_eq!(at(&rules, 31).gate(Some(&pod), &record), Refuse(Reason::ProofExpired));
 }
 
 #[test]
@@ -189,7 +202,7 @@ fn revocation_ends_the_selected_proofs_and_their_grants() {
         (Selector::Secret("a/of-unknown-origin".into()), 1, true),
     ] {
         let mut record = granted_to(&pod("a"));
-        record.revoke(&selector, hour(before));
+        record.revoke(id(), &Revocation::configured(selector.clone(), hour(before)));
         assert_eq!(
             (record.proofs.is_empty(), record.grants.is_empty()),
             (ends, ends),
@@ -208,7 +221,7 @@ fn a_secret_is_revoked_however_many_copies_of_it_were_seen_before() {
                 ..proof(tenant(1))
             });
         }
-        record.revoke(&Selector::Secret("ns7/login".into()), hour(1));
+        record.revoke(id(), &Revocation::configured(Selector::Secret("ns7/login".into()), hour(1)));
         assert_eq!(record.proofs.len(), usize::from(stays));
     }
 }

@@ -91,9 +91,11 @@ impl Reason {
             }
             Self::UnknownRepository => "Name the image in full, with its registry.",
             Self::NotFound => "Name an image that the registry still has.",
-            Self::Outage | Self::Cancelled | Self::TooManyChecks | Self::UnknownImage => {
-                "The kubelet will try again."
-            }
+            Self::Outage
+            | Self::Cancelled
+            | Self::TooManyChecks
+            | Self::UnknownImage
+            | Self::Revoked => "The kubelet will try again.",
             Self::BorrowedDigest => {
                 "Push the whole image to that registry, or ask the node's operator to list the \
                  registry in trustedRegistries."

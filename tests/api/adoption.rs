@@ -1,6 +1,7 @@
 //! The first start on a node where pods already run.
 
 use super::site::Site;
+use crate::commands::command;
 use crate::support::api::Fault;
 use crate::support::{Content, Flavour, Pod, PullPolicy, pause, soon};
 
@@ -111,4 +112,36 @@ async fn a_pod_that_went_around_us_later_is_not_adopted() {
     site.stock_kubelet().start(&thief).await.unwrap();
     site.daemon.start().await;
     site.never_runs(&thief).await;
+}
+
+#[tokio::test]
+async fn what_becomes_of_an_adopted_pods_grant_does_not_change_how_adoption_ends() {
+    for is_revoked in [false, true] {
+        let mut site = Site::new(Flavour::Containerd, 34);
+        let resident = Pod::new("resident", &site.app.name).credentials(&site.alice);
+        let resident = site.apply(resident.policy(PullPolicy::Always));
+        site.stock_kubelet().start(&resident).await.unwrap();
+        site.api.fail("/", Fault::Status(503));
+        site.daemon.start().await;
+        site.kubelet.start(&resident).await.unwrap();
+        if is_revoked {
+            assert!(command(&site, &["revoke", "--all"]).await.status.success());
+        }
+        site.daemon.stop().await;
+
+        site.api.recover();
+        site.daemon.start().await;
+        site.never_runs(&site.pod("thief", &[])).await;
+        site.kubelet.start(&resident).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_adopted_secret_keeps_its_grace_under_verify_direct() {
+    let (mut site, _) = running_node().await;
+    site.registry.down();
+    site.daemon.start().await;
+    until_restricted(&site).await;
+    site.daemon.config("verify: direct").restart().await;
+    site.kubelet.start(&site.pod("replica", &[&site.alice])).await.unwrap();
 }

@@ -9,7 +9,7 @@ mod revoking;
 use crate::support::{Exit, Node, Pulled};
 use serde_json::Value;
 
-async fn command(node: &Node, arguments: &[&str]) -> Exit {
+pub async fn command(node: &Node, arguments: &[&str]) -> Exit {
     node.daemon.ask(arguments).await
 }
 

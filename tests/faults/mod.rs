@@ -1,6 +1,7 @@
 //! The promises under faults: no image opens by accident, calls keep flowing, and nothing needs
 //! repair by hand.
 
+pub mod clocks;
 mod crashes;
 mod disks;
 mod formats;

@@ -6,6 +6,7 @@ mod exemptions;
 mod expiry;
 mod gate;
 mod memory;
+mod races;
 mod runtimes;
 
 use crate::support::{Pulled, StartError, app_content, runs};

@@ -4,4 +4,5 @@
 mod direct;
 mod possession;
 pub mod site;
+mod turning_on;
 mod unhindered;

@@ -106,7 +106,7 @@ impl Daemon {
                 let stderr = self.stderr().split_off(earlier);
                 return Err(Exit { status: status.unwrap(), stdout: String::new(), stderr });
             }
-            () = eventually(|| self.stderr()[earlier..].contains("listening on")) => {}
+            () = eventually(|| self.stderr()[earlier..].contains("listening on unix://")) => {}
         }
         self.child = Some(child);
         Ok(())

@@ -1,15 +1,17 @@
 //! The latest that happened to each of a pod's images, for `explain`.
 
-use super::pods::MAX_IMAGES_PER_POD;
 use crate::audit::{Event, Outcome};
 use crate::image::{ImageId, Reference};
 use crate::policy::Reason;
 
+/// A pod's images can be edited without end.
+pub const MAX_IMAGES_PER_POD: usize = 256;
+
 #[derive(Clone, Default)]
-pub struct Sightings(pub Vec<Sighting>);
+pub struct LastEvents(pub Vec<LastEvent>);
 
 #[derive(Clone)]
-pub struct Sighting {
+pub struct LastEvent {
     pub container: Option<String>,
     pub name: String,
     pub id: Option<ImageId>,
@@ -18,10 +20,10 @@ pub struct Sighting {
     pub detail: Option<String>,
 }
 
-impl Sightings {
+impl LastEvents {
     pub fn note(&mut self, event: &Event) {
         let Some(image) = &event.image else { return };
-        let is_same = |seen: &Sighting| {
+        let is_same = |seen: &LastEvent| {
             Reference::same_name(&seen.name, &image.name)
                 && (seen.container.is_none()
                     || event.container.is_none()
@@ -31,7 +33,7 @@ impl Sightings {
         if self.0.len() >= MAX_IMAGES_PER_POD {
             self.0.remove(0);
         }
-        let latest = Sighting {
+        let latest = LastEvent {
             container: event.container.clone().or_else(|| earlier.as_ref()?.container.clone()),
             name: image.name.clone(),
             id: image.id.or_else(|| earlier.as_ref()?.id),
@@ -41,7 +43,7 @@ impl Sightings {
         };
         // Each retry starts with a nudge, which says less than the registry's last answer did.
         let says_more =
-            |earlier: &Sighting| event.outcome == Outcome::Nudged && earlier.detail.is_some();
+            |earlier: &LastEvent| event.outcome == Outcome::Nudged && earlier.detail.is_some();
         self.0.reserve_exact(1);
         self.0.push(earlier.filter(says_more).unwrap_or(latest));
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::Sightings;
+use super::last_events::{LastEvents, MAX_IMAGES_PER_POD};
 use crate::audit::Event;
 use crate::image::ImageId;
 use crate::policy::{Holder, Pod, PodUid};
@@ -17,11 +18,14 @@ use crate::runtime::Sandbox;
 /// More pods than any node runs at once. Above it, pods without a sandbox are forgotten early.
 pub const CROWD: usize = 512;
 const LINGER: Duration = Duration::from_secs(120);
-/// A pod's images can be edited without end.
-pub const MAX_IMAGES_PER_POD: usize = 256;
+/// The kubelet tries a pod's credentials one straight after another.
+const NEXT_CREDENTIALS_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct PodTable(Mutex<Table>);
+pub struct PodTable {
+    table: Mutex<Table>,
+    crowded: Notify,
+}
 
 #[derive(Default)]
 struct Table {
@@ -36,7 +40,7 @@ struct Entry {
     nudges: HashMap<String, Nudge>,
     /// Kubelets before 1.28 give CreateContainer the ID alone.
     names: HashMap<ImageId, String>,
-    sightings: Sightings,
+    last_events: LastEvents,
 }
 
 /// We answered "absent", so the pull that follows is ours to answer.
@@ -50,32 +54,43 @@ pub struct Nudge {
 
 impl PodTable {
     pub fn note(&self, mut sandbox: Sandbox) -> Arc<Sandbox> {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         if let Some(known) = table.pods.get(&sandbox.pod.uid)
             && sandbox.runtime_handler.is_empty()
         {
             sandbox.runtime_handler.clone_from(&known.sandbox.runtime_handler);
         }
         let sandbox = Arc::new(sandbox);
+        let before = table.pods.len();
         table.insert(sandbox.clone());
+        if table.pods.len() > before.max(CROWD) && before.is_multiple_of(CROWD / 4) {
+            self.crowded.notify_one();
+        }
         sandbox
     }
 
-    pub fn place(&self, first_seen: &Bytes) -> Option<Arc<Sandbox>> {
-        let table = self.0.lock();
+    /// Ends when so many pods have come that the table should be swept early.
+    pub async fn crowded(&self) {
+        self.crowded.notified().await;
+    }
+
+    pub fn by_first_seen(&self, first_seen: &Bytes) -> Option<Arc<Sandbox>> {
+        let table = self.table.lock();
         Some(table.pods.get(table.by_first_seen.get(first_seen)?)?.sandbox.clone())
     }
 
     pub fn contains(&self, uid: &PodUid) -> bool {
-        self.0.lock().pods.contains_key(uid)
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.lock().pods.len()
+        self.table.lock().pods.contains_key(uid)
     }
 
     pub fn nudge(&self, uid: &PodUid, name: &str, nudge: Nudge) {
         self.with(uid, |entry| insert_bounded(&mut entry.nudges, name.to_owned(), nudge));
+    }
+
+    /// After a failure, the kubelet's pull with the pod's next credentials is ours too.
+    pub fn pass_nudge_on(&self, uid: &PodUid, name: &str, nudge: Nudge) {
+        let until = Some(Instant::now() + NEXT_CREDENTIALS_WITHIN);
+        self.nudge(uid, name, Nudge { until, ..nudge });
     }
 
     pub fn take_nudge(&self, uid: &PodUid, name: &str) -> Option<Nudge> {
@@ -93,21 +108,22 @@ impl PodTable {
 
     pub fn note_event(&self, event: &Event) {
         if let Some(uid) = event.pod.as_ref().and_then(|pod| PodUid::new(&pod.uid)) {
-            self.with(&uid, |entry| entry.sightings.note(event));
+            self.with(&uid, |entry| entry.last_events.note(event));
         }
     }
 
-    pub fn find(&self, namespace: &str, name: &str) -> Option<(Pod, Sightings)> {
-        let table = self.0.lock();
+    /// The pod of that name that the kubelet spoke of last, and what happened to its images.
+    pub fn find(&self, namespace: &str, name: &str) -> Option<(Pod, LastEvents)> {
+        let table = self.table.lock();
         let is_named = |pod: &Pod| pod.namespace == namespace && pod.name == name;
         let entry =
             table.pods.values().filter(|e| is_named(&e.sandbox.pod)).max_by_key(|e| e.noted)?;
-        Some((entry.sandbox.pod.clone(), entry.sightings.clone()))
+        Some((entry.sandbox.pod.clone(), entry.last_events.clone()))
     }
 
     /// Learns the pods that the runtime listed at `listed_at`, and forgets those that are gone.
     pub fn follow(&self, listed: &HashMap<PodUid, Arc<Sandbox>>, listed_at: Instant) {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         for (uid, sandbox) in listed {
             if !table.pods.contains_key(uid) {
                 table.insert(sandbox.clone());
@@ -122,7 +138,7 @@ impl PodTable {
     }
 
     fn with<T>(&self, uid: &PodUid, use_entry: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        self.0.lock().pods.get_mut(uid).map(use_entry)
+        self.table.lock().pods.get_mut(uid).map(use_entry)
     }
 }
 
@@ -135,8 +151,8 @@ impl Table {
         match self.pods.get_mut(&uid) {
             Some(entry) => (entry.sandbox, entry.noted) = (sandbox, noted),
             None => {
-                let (nudges, names, sightings) = Default::default();
-                self.pods.insert(uid, Entry { sandbox, noted, nudges, names, sightings });
+                let (nudges, names, last_events) = Default::default();
+                self.pods.insert(uid, Entry { sandbox, noted, nudges, names, last_events });
             }
         }
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::record::Record;
 use crate::image::{Digest, Repository};
-use crate::policy::Record;
 
 #[derive(Default)]
 pub struct SharedNames {

@@ -1,0 +1,225 @@
+//! Where credentials come from: a pod's Secrets, the node's docker config, credential providers.
+//! The API server makes this faster and more exact, and is never needed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::authorizer::Authorizer;
+use super::callers::Callers;
+use super::request::{Candidate, ImageRequest, PullCredentials};
+use crate::cluster::{ApiError, ApiState, Cluster, PodSpec, PullSecrets};
+use crate::credentials::{Credentials, keyring};
+use crate::image::{Image, ImageId, Reference, Repository};
+use crate::kubelet::ProviderMatch;
+use crate::policy::{AdoptedSecrets, CredentialFacts, Holder, Login, Pod, Record};
+use crate::proto::cri;
+use crate::runtime::{self, Runtime};
+
+/// Each may cost a login. The kubelet still tries the rest after a nudge.
+const MAX_CANDIDATES: usize = 16;
+
+pub struct CredentialSources {
+    cluster: Arc<Cluster>,
+    callers: Arc<Callers>,
+    runtime: Arc<Runtime>,
+    authorizer: Arc<Authorizer>,
+}
+
+impl CredentialSources {
+    pub fn new(
+        cluster: &Arc<Cluster>,
+        callers: &Arc<Callers>,
+        runtime: &Arc<Runtime>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Arc<Self> {
+        let (runtime, authorizer) = (runtime.clone(), authorizer.clone());
+        Arc::new(Self { cluster: cluster.clone(), callers: callers.clone(), runtime, authorizer })
+    }
+
+    /// The pod from the API. The request learns its workload, and its image's name if it lacks one.
+    pub async fn pod_spec(&self, request: &mut ImageRequest) -> Option<Arc<PodSpec>> {
+        let spec = self.read_pod(request.pod().filter(|pod| !pod.is_static)?).await.ok()?;
+        request.workload.clone_from(&spec.workload);
+        let is_own = |name: &String| request.container.as_ref() == Some(name);
+        if request.reference().is_none()
+            && let Some(own) =
+                spec.images.iter().find(|used| !used.is_volume && is_own(&used.container))
+        {
+            request.name.clone_from(&own.image);
+        }
+        Some(spec)
+    }
+
+    /// Finds out whose the credentials in a pull are.
+    pub async fn attribute(
+        &self,
+        request: &mut ImageRequest,
+        auth: Option<cri::AuthConfig>,
+    ) -> PullCredentials {
+        let Some(credentials) = auth.as_ref().and_then(runtime::credentials_from) else {
+            return PullCredentials::ANONYMOUS;
+        };
+        let hash = self.authorizer.hash(&credentials);
+        let is_same = |known: &PullCredentials| known.holder.hash() == Some(hash);
+        let (mut facts, mut secret) = (CredentialFacts::default(), None);
+        if let Some(Reference { repository, .. }) = request.reference() {
+            facts.in_node_docker_config = self.of_node(&repository).await.iter().any(is_same);
+            facts.provider_answers_for_node = self.provider(&repository) == ProviderMatch::Node;
+            facts.pod_lists_no_secrets = request.pod().is_some_and(|pod| pod.is_static);
+            if !facts.in_node_docker_config
+                && let Some(spec) = self.pod_spec(request).await
+            {
+                facts.pod_lists_no_secrets = spec.pull_secrets.is_empty();
+                let secrets = self.cluster.pull_secrets(&spec).await;
+                let own = self.in_secrets(&spec, &secrets, &repository).into_iter();
+                secret = own.filter(is_same).find_map(|own| own.secret);
+            }
+        }
+        PullCredentials { holder: Holder::of(hash, facts), auth, secret }
+    }
+
+    /// The credentials that the kubelet would try, and whether all the pod's secrets could be read.
+    pub async fn candidates(
+        &self,
+        request: &ImageRequest,
+        spec: &PodSpec,
+        image: &Image,
+    ) -> (Vec<Candidate>, bool) {
+        let secrets = self.cluster.pull_secrets(spec).await;
+        let mut found = Vec::new();
+        if let Some((name, repository)) =
+            request.reference().zip(self.repository_named(request, image))
+        {
+            // The keyring goes by the name, even where the runtime read it as another repository.
+            let own = self.in_secrets(spec, &secrets, &name.repository).into_iter();
+            let of_node = self.of_node(&name.repository).await;
+            found.extend(own.chain(of_node).map(|credentials| (credentials, repository.clone())));
+        } else {
+            // The pod named an ID. Its credentials go only where they have pulled this image before.
+            for (holder, repository) in self.earlier_pulls(&secrets, image.id) {
+                let mut own = self.in_secrets(spec, &secrets, &repository).into_iter();
+                found.extend(own.find(|own| own.holder == holder).zip(Some(repository)));
+            }
+        }
+        let mut seen = HashSet::new();
+        found.retain(|(credentials, repository)| {
+            seen.insert((credentials.holder, repository.clone()))
+        });
+        let is_complete = secrets.unreadable.is_empty() && found.len() <= MAX_CANDIDATES;
+        let candidate = |(credentials, repository)| Candidate {
+            request: request.clone(),
+            credentials,
+            image: image.clone(),
+            repository,
+        };
+        (found.into_iter().take(MAX_CANDIDATES).map(candidate).collect(), is_complete)
+    }
+
+    /// These credentials at the repository that the request names, if the image is known there.
+    pub fn candidate(
+        &self,
+        request: &ImageRequest,
+        credentials: PullCredentials,
+        image: Image,
+    ) -> Option<Candidate> {
+        let repository = self.repository_named(request, &image)?;
+        Some(Candidate { request: request.clone(), credentials, image, repository })
+    }
+
+    pub fn repository_named(&self, request: &ImageRequest, image: &Image) -> Option<Repository> {
+        let (name, searches) = (request.reference()?, self.runtime.searches_short_names());
+        self.authorizer.ask(image.id, |_, record| record.repository_named(&name, image, searches))
+    }
+
+    /// What an adopted pod's Secrets hold for the image. `None` while the API cannot say.
+    pub async fn of_adopted(&self, pod: &Pod, record: &Record) -> Option<AdoptedSecrets> {
+        let spec = match self.read_pod(pod).await {
+            Err(ApiError::Gone) => return Some(AdoptedSecrets::PodIsGone),
+            answer => answer.ok()?,
+        };
+        let secrets = self.cluster.pull_secrets(&spec).await;
+        let mut logins = Vec::new();
+        for name in spec.images.iter().filter_map(|used| used.image.parse::<Reference>().ok()) {
+            let searches = self.runtime.searches_short_names();
+            let Some(repository) = name.repository_among(record.repositories(), searches) else {
+                continue;
+            };
+            let own = self.in_secrets(&spec, &secrets, &name.repository);
+            logins.extend(own.into_iter().map(|own| Login {
+                holder: own.holder,
+                repository: repository.clone(),
+                pod: Some(pod.clone()),
+                workload: spec.workload.as_deref().map(Into::into),
+                secret: own.secret.map(Into::into),
+            }));
+        }
+        (!logins.is_empty() || secrets.unreadable.is_empty())
+            .then_some(AdoptedSecrets::Logins(logins))
+    }
+
+    /// What the node's docker config holds for this repository.
+    pub async fn of_node(&self, repository: &Repository) -> Vec<PullCredentials> {
+        let Some(kubelet) = self.callers.kubelet() else { return Vec::new() };
+        let keyring = spawn_blocking(move || kubelet.node_keyring()).await.unwrap_or_default();
+        let facts = CredentialFacts { in_node_docker_config: true, ..Default::default() };
+        let found = keyring::lookup([((), &*keyring)], repository).into_iter();
+        found.map(|((), credentials)| self.held(&credentials, facts, None)).collect()
+    }
+
+    pub fn provider(&self, repository: &Repository) -> ProviderMatch {
+        self.callers.kubelet().map_or(ProviderMatch::None, |it| it.provider_match(repository))
+    }
+
+    pub async fn runtime_may_add_credentials(&self) -> bool {
+        self.runtime.may_use_auth_files_in(&self.authorizer.settings().config.crio_auth_dir).await
+    }
+
+    pub fn api_may_answer(&self) -> bool {
+        matches!(self.cluster.state(), ApiState::Untried | ApiState::Up)
+    }
+
+    /// Forgets the Secrets of the other pods.
+    pub fn retain_pods(&self, is_live: impl Fn(&str) -> bool) {
+        self.cluster.retain_pods(is_live);
+    }
+
+    async fn read_pod(&self, pod: &Pod) -> Result<Arc<PodSpec>, ApiError> {
+        Box::pin(self.cluster.pod(&pod.namespace, &pod.name, pod.uid.as_str())).await
+    }
+
+    fn in_secrets(
+        &self,
+        spec: &PodSpec,
+        secrets: &PullSecrets,
+        repository: &Repository,
+    ) -> Vec<PullCredentials> {
+        let keyrings = secrets.keyrings.iter().map(|(name, keyring)| (name, &**keyring));
+        let held = |(name, credentials): (&String, Credentials)| {
+            let secret = format!("{}/{name}", spec.namespace);
+            self.held(&credentials, CredentialFacts::default(), Some(secret))
+        };
+        keyring::lookup(keyrings, repository).into_iter().map(held).collect()
+    }
+
+    fn held(
+        &self,
+        credentials: &Credentials,
+        facts: CredentialFacts,
+        secret: Option<String>,
+    ) -> PullCredentials {
+        let holder = Holder::of(self.authorizer.hash(credentials), facts);
+        PullCredentials { holder, auth: Some(runtime::credentials_to(credentials)), secret }
+    }
+
+    /// The latest proofs of any credentials in these secrets: one more than are tried, if there are.
+    fn earlier_pulls(&self, secrets: &PullSecrets, id: ImageId) -> Vec<(Holder, Repository)> {
+        let all = secrets.keyrings.iter().flat_map(|(_, keyring)| keyring.all());
+        let own: HashSet<_> = all.map(|login| Holder::Pod(self.authorizer.hash(login))).collect();
+        self.authorizer.ask(id, |_, record| {
+            let theirs = record.proofs().iter().rev().filter(|proof| own.contains(&proof.holder));
+            theirs.take(MAX_CANDIDATES + 1).map(|it| (it.holder, it.repository.clone())).collect()
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! CreateContainer and RestorePod: the gate, on the pod's UID and the image's ID.
+
+use std::sync::Arc;
+
+use tonic::Status;
+
+use super::call::{Call, Method, Unreadable};
+use crate::audit::{Event, EventKind, Outcome};
+use crate::guard::audit_mode::AuditMode;
+use crate::guard::authorizer::Authorizer;
+use crate::guard::callers::Caller;
+use crate::guard::inventory::Inventory;
+use crate::guard::prover::{Patience, Prover};
+use crate::guard::reporter::Reporter;
+use crate::guard::request::ImageRequest;
+use crate::image::ImageId;
+use crate::policy::{Mode, Reason, Verdict};
+use crate::proto::cri;
+use crate::relay::Reply;
+use crate::runtime::Sandbox;
+
+pub struct CreateGate {
+    pub audit_mode: Arc<AuditMode>,
+    pub prover: Arc<Prover>,
+    pub reporter: Arc<Reporter>,
+    pub inventory: Arc<Inventory>,
+    pub authorizer: Arc<Authorizer>,
+}
+
+pub struct Creation {
+    sandbox: Option<Sandbox>,
+    /// Each image that a new container runs or mounts, with that container's name.
+    images: Vec<(String, cri::ImageSpec)>,
+}
+
+/// While the pod is enforced, a call goes on only with one of these for each of its images.
+struct Permit {
+    request: ImageRequest,
+    id: Option<ImageId>,
+    reason: Reason,
+}
+
+impl CreateGate {
+    pub async fn answer(
+        self: &Arc<Self>,
+        creation: Creation,
+        caller: &Arc<Caller>,
+        call: Call<'_>,
+    ) -> Reply {
+        let sandbox = creation.sandbox.map(|sandbox| self.inventory.pods.note(sandbox));
+        if sandbox.is_some() {
+            self.inventory.catch_up().await;
+        }
+        let mode = self.authorizer.mode_for(sandbox.as_ref().map(|sandbox| &sandbox.pod));
+        let wanted = Vec::from_iter(creation.images.into_iter().map(|(container, mut spec)| {
+            let given_name = std::mem::take(&mut spec.user_specified_image);
+            let request = ImageRequest::new(sandbox.clone(), mode, spec);
+            (ImageRequest { container: Some(container), ..request }, given_name)
+        }));
+        if mode != Mode::Enforce {
+            tokio::spawn(self.clone().observe(caller.clone(), wanted));
+            return call.forward().await;
+        }
+
+        caller.kubelet().await;
+        let mut permits = Vec::new();
+        for (request, given_name) in wanted {
+            match self.admit(request, given_name).await {
+                Ok(permit) => permits.push(permit),
+                Err(refusal) => return Reply::error(refusal),
+            }
+        }
+        let events = permits.into_iter().map(|Permit { request, id, reason }| match id {
+            Some(id) => {
+                self.note_use(&request, id);
+                self.reporter.allowed_event(EventKind::Create, &request, id, reason)
+            }
+            None => request.event(EventKind::Create, Outcome::Allowed, reason, None),
+        });
+        tokio::spawn(report_once_forwarded(self.reporter.clone(), events.collect()));
+        call.forward().await
+    }
+
+    async fn admit(&self, mut request: ImageRequest, given_name: String) -> Result<Permit, Status> {
+        let resolved = self.resolve(&mut request, given_name).await;
+        let id = resolved.as_ref().ok().copied().flatten();
+        let verdict = match id {
+            Some(id) => {
+                self.authorizer.ask(id, |policy, record| policy.gate(request.pod(), record))
+            }
+            None => self.authorizer.with_policy(|policy| policy.gate_unknown_image(request.pod())),
+        };
+        let (reason, cause) = match (verdict, resolved) {
+            (Verdict::Allow(reason), _) => return Ok(Permit { request, id, reason }),
+            (Verdict::Refuse(_), Err(runtime_error)) => return Err(runtime_error),
+            (Verdict::Refuse(reason), Ok(None)) => (reason, None),
+            (Verdict::Refuse(reason), Ok(Some(known))) => {
+                match Box::pin(self.prover.prove_pod(&mut request, known, Patience::Brief)).await {
+                    Ok(reason) => return Ok(Permit { request, id, reason }),
+                    Err(unproven) => (unproven.reason().unwrap_or(reason), unproven.cause()),
+                }
+            }
+        };
+        let refusal = request.refusal(reason, cause.as_deref());
+        let event = request.event(EventKind::Create, Outcome::Refused, reason, id);
+        self.reporter.report(Event { detail: cause, ..event });
+        Err(refusal)
+    }
+
+    /// What the gate does while it is not enforcing: the container is already on its way.
+    async fn observe(self: Arc<Self>, caller: Arc<Caller>, wanted: Vec<(ImageRequest, String)>) {
+        caller.kubelet().await;
+        let mut assessments = Vec::new();
+        for (mut request, given_name) in wanted {
+            let Ok(Some(id)) = self.resolve(&mut request, given_name).await else { continue };
+            let forecast = self.authorizer.ask(id, |it, record| it.forecast(request.pod(), record));
+            self.note_use(&request, id);
+            if request.mode == Mode::Audit {
+                assessments.push(self.audit_mode.assess(EventKind::Create, request, id, forecast));
+            }
+        }
+        for event in futures_util::future::join_all(assessments).await {
+            self.reporter.report(event);
+        }
+    }
+
+    /// The decision rests on the ID, as the runtime's does. The request gets the name in the pod's
+    /// spec, for the log and for choosing credentials.
+    async fn resolve(
+        &self,
+        request: &mut ImageRequest,
+        given_name: String,
+    ) -> Result<Option<ImageId>, Status> {
+        let resolved = self.inventory.images.id_of(&request.name).await;
+        let id = resolved.as_ref().ok().copied().flatten();
+        let seen = || self.inventory.pods.name_of(&request.pod()?.uid, id?);
+        if let Some(name) = Some(given_name).filter(|name| !name.is_empty()).or_else(seen) {
+            request.name = name;
+        }
+        if let Some(id) = id {
+            self.inventory.prepare_record(request.pod(), id).await;
+        }
+        resolved
+    }
+
+    fn note_use(&self, request: &ImageRequest, id: ImageId) {
+        self.prover.rechecks.start_if_due(request, id);
+        if let Some(pod) = request.pod() {
+            self.authorizer.note_use(id, pod, request.mode);
+        }
+    }
+}
+
+/// The lines are made while the runtime works, and also for a call that is then cancelled.
+async fn report_once_forwarded(reporter: Arc<Reporter>, events: Vec<Event>) {
+    tokio::task::yield_now().await;
+    events.into_iter().for_each(|event| reporter.report(event));
+}
+
+impl Creation {
+    pub fn decode(method: Method, call: &Call<'_>) -> Result<Self, Unreadable> {
+        let (sandbox, containers) = if method == Method::RestorePod {
+            let cri::RestorePodRequest { config, runtime_handler, container_configs } =
+                call.decode()?;
+            (Sandbox::decode(&config)?.map(|s| Sandbox { runtime_handler, ..s }), container_configs)
+        } else {
+            let cri::CreateContainerRequest { config, sandbox_config } = call.decode()?;
+            (Sandbox::decode(&sandbox_config)?, Vec::from_iter(config))
+        };
+        let mut images = Vec::new();
+        for config in containers {
+            let own = config.image.filter(|it| !it.image.is_empty()).ok_or(Unreadable::NoImage)?;
+            let container = config.metadata.unwrap_or_default().name;
+            let specs = [own].into_iter().chain(cri::mounted_images(config.mounts));
+            images.extend(specs.map(|spec| (container.clone(), spec)));
+        }
+        if images.is_empty() { Err(Unreadable::NoImage) } else { Ok(Self { sandbox, images }) }
+    }
+}

@@ -1,0 +1,238 @@
+//! A pull that goes on to the runtime, and what is recorded of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join;
+use tonic::Status;
+
+use super::call::{Call, decode_reply};
+use crate::audit::{Event, EventKind, Outcome};
+use crate::guard::authorizer::Authorizer;
+use crate::guard::credentials::CredentialSources;
+use crate::guard::inventory::{Inventory, Nudge};
+use crate::guard::prover::{Patience, Prover};
+use crate::guard::reporter::Reporter;
+use crate::guard::request::{Candidate, ImageRequest, PullCredentials, Refusal};
+use crate::image::{Digest, Image, Reference, Repository};
+use crate::ledger::Moment;
+use crate::policy::{Answer, Failure, Login, Mode, ProofState, Reason, Source};
+use crate::proto::cri;
+use crate::relay::Reply;
+use crate::runtime;
+
+const CHECK_BESIDE_AFTER: Duration = Duration::from_secs(5);
+
+pub struct PullForwarder {
+    pub prover: Arc<Prover>,
+    pub reporter: Arc<Reporter>,
+    pub inventory: Arc<Inventory>,
+    pub credentials: Arc<CredentialSources>,
+    pub authorizer: Arc<Authorizer>,
+}
+
+#[derive(Clone)]
+pub struct Pull {
+    pub request: ImageRequest,
+    pub auth: Option<cri::AuthConfig>,
+    pub nudge: Option<Nudge>,
+    /// The runtime may use credentials that are not in the call.
+    pub hides_credentials: bool,
+    pub began: Moment,
+}
+
+impl Pull {
+    /// Set if we caused this pull, and can check its credentials ourselves.
+    pub fn own_nudge(&self) -> Option<Nudge> {
+        self.nudge.filter(|_| self.request.mode == Mode::Enforce && !self.hides_credentials)
+    }
+}
+
+impl PullForwarder {
+    pub async fn forward(self: &Arc<Self>, mut pull: Pull, call: Call<'_>) -> Reply {
+        let images = &self.inventory.images;
+        let (ticket, repository) = images.begin_pull(pull.request.reference()).await;
+        let outage = self.outage_during(pull.clone());
+        let credentials = self.credentials.attribute(&mut pull.request, pull.auth.clone());
+        let (reply, credentials) = tokio::select! {
+            done = join(call.forward(), credentials) => done,
+            Some(refusal) = outage => return refusal,
+        };
+
+        let returned = match decode_reply::<cri::PullImageResponse>(&reply) {
+            Ok(response) => response.image_ref,
+            Err(status) => {
+                drop(ticket);
+                self.note_error(&pull, credentials, &status).await;
+                return reply;
+            }
+        };
+        let request = &pull.request;
+        let report = |outcome, reason, id| {
+            let event = request.event(EventKind::Pull, outcome, reason, id);
+            self.reporter.report(credentials.sign(event));
+        };
+        let Some(image) = images.end_pull(ticket, &returned, &request.runtime_handler).await else {
+            report(Outcome::Failed, Reason::UnknownImage, None);
+            return reply;
+        };
+        if let Some(pod) = request.pod() {
+            self.inventory.pods.note_name(&pod.uid, image.id, &request.name);
+        }
+        let needs_proof = self
+            .authorizer
+            .ask(image.id, |it, record| it.needs_proof(request.mode, request.pod(), record));
+        let searched = || self.repository_searched(request, &image, &returned);
+        let Some(repository) = repository.or_else(searched) else {
+            // With no registry to hold to its word, the pull proves nothing.
+            let outcome = if needs_proof { Outcome::Refused } else { Outcome::Failed };
+            report(outcome, Reason::UnknownRepository, Some(image.id));
+            let refusal = || Reply::error(request.refusal(Reason::UnknownRepository, None));
+            return if needs_proof { refusal() } else { reply };
+        };
+
+        let candidate = Candidate { request: request.clone(), credentials, image, repository };
+        let digest = digest_pulled(&candidate, &returned);
+        if needs_proof || !self.prover.examiner.may_ask_registry(&candidate) {
+            let refusal = self.credit(&pull, &candidate, digest, needs_proof).await;
+            images.save().await;
+            return refusal.unwrap_or(reply);
+        }
+        let forwarder = self.clone();
+        tokio::spawn(
+            async move { forwarder.credit(&pull, &candidate, digest, false).await.is_some() },
+        );
+        reply
+    }
+
+    /// The candidate for the image that the request's name means now.
+    pub async fn candidate_for_cached(
+        &self,
+        request: &ImageRequest,
+        credentials: PullCredentials,
+    ) -> Option<Candidate> {
+        let image = self.inventory.images.by_name(&request.name, &request.runtime_handler).await?;
+        self.inventory.prepare_record(request.pod(), image.id).await;
+        self.credentials.candidate(request, credentials, image)
+    }
+
+    pub fn refuse(&self, candidate: &Candidate, refusal: &Refusal) -> Reply {
+        let event = candidate.failure_event(EventKind::Pull, Outcome::Refused, &refusal.diagnosis);
+        self.reporter.report(event);
+        Reply::error(refusal.status(&candidate.request))
+    }
+
+    pub fn pass_nudge_on(&self, pull: &Pull) {
+        if let Some((nudge, pod)) = pull.own_nudge().zip(pull.request.pod()) {
+            self.inventory.pods.pass_nudge_on(&pod.uid, &pull.request.name, nudge);
+        }
+    }
+
+    /// The node may have lost its credentials altogether, and then pulls with none.
+    pub fn note_failed_renewal(&self, pull: &Pull, candidate: &Candidate, failure: Failure) {
+        if let Some(holder) = pull.nudge.and_then(|nudge| nudge.rechecks) {
+            let login = Login { holder, ..candidate.login() };
+            self.authorizer.note_failure(candidate.image.id, &login, pull.began, failure);
+        }
+    }
+
+    /// A pull that we caused must not hang with the registry, and hold up the kubelet's queue. If
+    /// a check beside it finds an outage, the pod gets its grace for the kubelet's next try.
+    async fn outage_during(&self, mut pull: Pull) -> Option<Reply> {
+        pull.own_nudge()?;
+        tokio::time::sleep(CHECK_BESIDE_AFTER).await;
+        let credentials = self.credentials.attribute(&mut pull.request, pull.auth.take()).await;
+        let candidate = self.candidate_for_cached(&pull.request, credentials).await?;
+        // Without grace to gain, only a full timeout is reason to end a pull that may be working.
+        let has_grace =
+            self.authorizer.proof_state(&candidate).is_some_and(ProofState::survives_outage);
+        let patience = if has_grace { Patience::Brief } else { Patience::UntilDone };
+        let refusal = self.prover.checker.check(&candidate, patience).await.err();
+        let outage = refusal.filter(|refusal| refusal.diagnosis.failure == Failure::Outage)?;
+        self.prepare_next_try(&pull, &candidate, Failure::Outage);
+        Some(self.refuse(&candidate, &outage))
+    }
+
+    /// Turns a successful pull into a proof and a grant, or into the reply that refuses it.
+    async fn credit(
+        &self,
+        pull: &Pull,
+        candidate: &Candidate,
+        digest: Option<Digest>,
+        needs_proof: bool,
+    ) -> Option<Reply> {
+        let source =
+            if pull.hides_credentials { Source::PullWithUnseenCredentials } else { Source::Pull };
+        let credited = self.prover.examiner.credit(candidate, source, pull.began, digest).await;
+        let event = match credited
+            .or_else(|it| self.after_failure(pull, candidate, it.failure).ok_or(it))
+        {
+            Ok(reason) => candidate.event(EventKind::Pull, Outcome::Allowed, reason),
+            Err(diagnosis) if needs_proof => {
+                return Some(self.refuse(candidate, &diagnosis.into()));
+            }
+            Err(diagnosis) => candidate.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis),
+        };
+        self.reporter.report(event);
+        None
+    }
+
+    /// The error goes back unchanged. In an outage, a pod that we sent here gets its grace, and so
+    /// starts on the kubelet's next try.
+    async fn note_error(&self, pull: &Pull, credentials: PullCredentials, status: &Status) {
+        let diagnosis = runtime::diagnose(status, &pull.request.name);
+        let failure = diagnosis.failure;
+        if (failure == Failure::Denied || pull.nudge.is_some())
+            && let Some(it) = self.candidate_for_cached(&pull.request, credentials.clone()).await
+        {
+            self.note_failed_renewal(pull, &it, failure);
+            self.prepare_next_try(pull, &it, failure);
+            return self.reporter.report(it.failure_event(
+                EventKind::Pull,
+                Outcome::Failed,
+                &diagnosis,
+            ));
+        }
+        let event = pull.request.event(EventKind::Pull, Outcome::Failed, failure.reason(), None);
+        self.reporter.report(credentials.sign(Event { detail: Some(diagnosis.cause), ..event }));
+    }
+
+    /// In an outage that gives these credentials no grace, the pod's next ones may still get it.
+    fn prepare_next_try(&self, pull: &Pull, candidate: &Candidate, failure: Failure) {
+        if self.after_failure(pull, candidate, failure).is_none() && failure == Failure::Outage {
+            self.pass_nudge_on(pull);
+        }
+    }
+
+    /// Records a failure, and tells why the pod gets a grant all the same.
+    fn after_failure(
+        &self,
+        pull: &Pull,
+        candidate: &Candidate,
+        failure: Failure,
+    ) -> Option<Reason> {
+        self.authorizer.note_failure(candidate.image.id, &candidate.login(), pull.began, failure);
+        self.authorizer.present(candidate, Answer::Failed(failure))
+    }
+
+    fn repository_searched(
+        &self,
+        request: &ImageRequest,
+        image: &Image,
+        returned: &str,
+    ) -> Option<Repository> {
+        let (name, returned) = (request.reference()?, returned.parse().ok());
+        self.authorizer
+            .ask(image.id, |_, record| record.repository_searched(&name, image, returned))
+    }
+}
+
+/// The digest by which a pull of the candidate's name went, where that can be told.
+fn digest_pulled(candidate: &Candidate, returned: &str) -> Option<Digest> {
+    let Candidate { request, image, repository, .. } = candidate;
+    let named = request.reference().and_then(|name| name.digest);
+    let returned = returned.parse::<Reference>().ok().filter(|it| it.repository == *repository);
+    let mut listed = image.digests_in(repository);
+    let only_listed = listed.next().filter(|_| listed.next().is_none());
+    named.or(returned.and_then(|it| it.digest)).or(only_listed.cloned())
+}

@@ -1,0 +1,106 @@
+//! ImageStatus: "absent" for a pod that the gate would refuse, so that the kubelet shows its
+//! credentials.
+
+use std::sync::Arc;
+
+use super::call::{Call, decode_reply, reply_with};
+use super::pacing::Pacer;
+use crate::audit::{EventKind, Outcome};
+use crate::cluster::PullPolicy;
+use crate::guard::authorizer::Authorizer;
+use crate::guard::callers::Caller;
+use crate::guard::credentials::CredentialSources;
+use crate::guard::inventory::{Inventory, Nudge};
+use crate::guard::prover::{Patience, Prover};
+use crate::guard::reporter::Reporter;
+use crate::guard::request::ImageRequest;
+use crate::image::Image;
+use crate::policy::{Mode, Reason, Verdict};
+use crate::proto::cri;
+use crate::relay::Reply;
+use crate::runtime;
+
+pub struct StatusHandler {
+    pub pacer: Arc<Pacer>,
+    pub prover: Arc<Prover>,
+    pub reporter: Arc<Reporter>,
+    pub inventory: Arc<Inventory>,
+    pub credentials: Arc<CredentialSources>,
+    pub authorizer: Arc<Authorizer>,
+}
+
+impl StatusHandler {
+    pub async fn answer(&self, caller: &Caller, call: Call<'_>) -> Reply {
+        // A bare request asks for the image's user. Hide the image there, and it runs as root.
+        let spec = call.decode::<cri::ImageStatusRequest>().ok().and_then(|request| request.image);
+        let Some((spec, first_seen)) = spec.and_then(|spec| {
+            let first_seen = runtime::first_seen(&spec.annotations)?.clone();
+            Some((spec, first_seen))
+        }) else {
+            return call.forward().await;
+        };
+        self.inventory.catch_up().await;
+        let (reply, pods) = (call.forward().await, &self.inventory.pods);
+        let Some(sandbox) = pods.by_first_seen(&first_seen) else { return reply };
+
+        let (uid, mode) = (&sandbox.pod.uid, self.authorizer.mode_for(Some(&sandbox.pod)));
+        let mut request = ImageRequest::new(Some(sandbox.clone()), mode, spec);
+        let ignored_last_nudge =
+            pods.take_nudge(uid, &request.name).is_some_and(|nudge| nudge.until.is_none());
+        let found = decode_reply::<cri::ImageStatusResponse>(&reply).ok().and_then(|r| r.image);
+        let Some(image) = found.and_then(runtime::image_from) else { return reply };
+        pods.note_name(uid, image.id, &request.name);
+        if mode != Mode::Enforce {
+            return reply;
+        }
+
+        let kubelet = caller.kubelet().await;
+        let Some((nudge, reason)) = self.needs_nudge(&mut request, &image).await else {
+            return reply;
+        };
+        // A pod that did not pull last time (Never, or backing off) gets no share of the rate.
+        if let Some(kubelet) = kubelet.filter(|_| !ignored_last_nudge) {
+            self.pacer.before_nudge(kubelet.pull_limits).await;
+        }
+        pods.nudge(uid, &request.name, nudge);
+        let event = request.event(EventKind::Status, Outcome::Nudged, reason, Some(image.id));
+        self.reporter.report(event);
+        reply_with(&cri::ImageStatusResponse { image: None })
+    }
+
+    async fn needs_nudge(
+        &self,
+        request: &mut ImageRequest,
+        image: &Image,
+    ) -> Option<(Nudge, Reason)> {
+        self.inventory.images.note_status(image);
+        self.inventory.prepare_record(request.pod(), image.id).await;
+        let verdict = self.authorizer.ask(image.id, |it, record| it.gate(request.pod(), record));
+        let reason = match verdict {
+            Verdict::Allow(Reason::NodeCredentials) => {
+                let holder = Box::pin(self.prover.rechecks.node_proof_to_renew(request, image));
+                let nudge = Nudge { rechecks: Some(holder.await?), until: None };
+                return Some((nudge, Reason::ProofExpired));
+            }
+            Verdict::Allow(_) => return None,
+            Verdict::Refuse(reason) => reason,
+        };
+        let Some(spec) = self.credentials.pod_spec(request).await else {
+            return Some((Nudge::default(), reason));
+        };
+        if request.pull_policies(&spec) == [PullPolicy::Always] {
+            // The kubelet pulls whatever we say.
+            return None;
+        }
+        match Box::pin(self.prover.prove_with_secrets(request, &spec, image, Patience::Brief)).await
+        {
+            Ok(reason) => {
+                let event =
+                    self.reporter.allowed_event(EventKind::Status, request, image.id, reason);
+                self.reporter.report(event);
+                None
+            }
+            Err(unproven) => Some((Nudge::default(), unproven.reason().unwrap_or(reason))),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The calls that the guard answers. ImageStatus nudges, PullImage proves, CreateContainer gates.
+
+mod call;
+mod create_container;
+mod forwarded_pull;
+mod image_status;
+mod pacing;
+mod pull_image;
+
+use std::sync::Arc;
+
+use tonic::Status;
+
+pub use call::{Call, Method};
+
+use super::audit_mode::AuditMode;
+use super::authorizer::Authorizer;
+use super::callers::Caller;
+use super::credentials::CredentialSources;
+use super::inventory::Inventory;
+use super::prover::Prover;
+use super::reporter::Reporter;
+use crate::audit::{Event, EventKind, Outcome};
+use crate::policy::Reason;
+use crate::proto::cri;
+use crate::relay::Reply;
+use crate::runtime::Sandbox;
+use call::Unreadable;
+use create_container::{CreateGate, Creation};
+use forwarded_pull::PullForwarder;
+use image_status::StatusHandler;
+use pacing::Pacer;
+use pull_image::{PullCall, PullHandler};
+
+pub struct Handlers {
+    status: StatusHandler,
+    pull: PullHandler,
+    create: Arc<CreateGate>,
+    reporter: Arc<Reporter>,
+    inventory: Arc<Inventory>,
+    authorizer: Arc<Authorizer>,
+}
+
+impl Handlers {
+    pub fn new(
+        audit_mode: &Arc<AuditMode>,
+        prover: &Arc<Prover>,
+        reporter: &Arc<Reporter>,
+        inventory: &Arc<Inventory>,
+        credentials: &Arc<CredentialSources>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Self {
+        let pacer = Arc::new(Pacer::default());
+        let forwarder = PullForwarder {
+            prover: prover.clone(),
+            reporter: reporter.clone(),
+            inventory: inventory.clone(),
+            credentials: credentials.clone(),
+            authorizer: authorizer.clone(),
+        };
+        Self {
+            status: StatusHandler {
+                pacer: pacer.clone(),
+                prover: prover.clone(),
+                reporter: reporter.clone(),
+                inventory: inventory.clone(),
+                credentials: credentials.clone(),
+                authorizer: authorizer.clone(),
+            },
+            pull: PullHandler { pacer, forwarder: Arc::new(forwarder) },
+            create: Arc::new(CreateGate {
+                audit_mode: audit_mode.clone(),
+                prover: prover.clone(),
+                reporter: reporter.clone(),
+                inventory: inventory.clone(),
+                authorizer: authorizer.clone(),
+            }),
+            reporter: reporter.clone(),
+            inventory: inventory.clone(),
+            authorizer: authorizer.clone(),
+        }
+    }
+
+    pub async fn answer(&self, method: Method, caller: &Arc<Caller>, call: Call<'_>) -> Reply {
+        match method {
+            Method::ImageStatus => self.status.answer(caller, call).await,
+            Method::PullImage => match PullCall::decode(&call) {
+                Ok(pull) => Box::pin(self.pull.answer(pull, caller, call)).await,
+                Err(why) => Box::pin(self.unreadable(EventKind::Pull, why, call)).await,
+            },
+            Method::CreateContainer | Method::RestorePod => match Creation::decode(method, &call) {
+                Ok(creation) => self.create.answer(creation, caller, call).await,
+                Err(why) => Box::pin(self.unreadable(EventKind::Create, why, call)).await,
+            },
+            Method::RunPodSandbox => self.run_pod_sandbox(call).await,
+            Method::RemoveImage => self.remove_image(call).await,
+        }
+    }
+
+    async fn unreadable(&self, kind: EventKind, why: Unreadable, call: Call<'_>) -> Reply {
+        let mode = self.authorizer.mode();
+        let refuses = self.authorizer.settings().rules.refuses_unreadable_calls(mode);
+        let outcome = if refuses { Outcome::Refused } else { Outcome::WouldRefuse };
+        let event = Event::new(mode, kind, outcome, Reason::UnreadableRequest);
+        self.reporter.report(Event { detail: Some(why.to_string()), ..event });
+        if refuses {
+            let remedy = Reason::UnreadableRequest.remedy().unwrap_or_default();
+            let message = format!("pullproof: cannot read this request: {why}. {remedy}");
+            return Reply::error(Status::invalid_argument(message));
+        }
+        let _never_ended = match kind {
+            EventKind::Pull => Some(self.inventory.images.begin_pull(None).await),
+            _ => None,
+        };
+        call.forward().await
+    }
+
+    async fn run_pod_sandbox(&self, call: Call<'_>) -> Reply {
+        let sandbox = call.decode::<cri::RunPodSandboxRequest>().ok().and_then(|request| {
+            let sandbox = Sandbox::decode(&request.config).ok()??;
+            Some(Sandbox { runtime_handler: request.runtime_handler, ..sandbox })
+        });
+        let Some(sandbox) = sandbox else { return call.forward().await };
+        // Before, in case the call is cancelled; after, since a sweep may have missed the sandbox.
+        self.inventory.pods.note(sandbox.clone());
+        let reply = call.forward().await;
+        self.inventory.pods.note(sandbox);
+        reply
+    }
+
+    async fn remove_image(&self, call: Call<'_>) -> Reply {
+        let reply = call.forward().await;
+        if reply.outcome().is_ok() {
+            self.inventory.images.survey().await.ok();
+        }
+        reply
+    }
+}

@@ -1,0 +1,135 @@
+//! PullImage: where credentials are seen. Only a pull that we caused may be answered by us.
+
+use std::sync::Arc;
+
+use super::call::{Call, Unreadable, reply_with};
+use super::forwarded_pull::{Pull, PullForwarder};
+use super::pacing::Pacer;
+use crate::audit::{EventKind, Outcome};
+use crate::cluster::PullPolicy;
+use crate::guard::callers::Caller;
+use crate::guard::prover::Patience;
+use crate::guard::reporter::Reporter;
+use crate::guard::request::ImageRequest;
+use crate::kubelet::{Kubelet, Version};
+use crate::policy::{Failure, Reason};
+use crate::proto::cri;
+use crate::relay::Reply;
+use crate::runtime::{self, Sandbox};
+
+/// From this version on, `Always` skips ImageStatus, so a nudged pull is never `Always`.
+const SKIPS_STATUS_FOR_ALWAYS: Version = Version { major: 1, minor: 32 };
+
+pub struct PullHandler {
+    pub pacer: Arc<Pacer>,
+    pub forwarder: Arc<PullForwarder>,
+}
+
+pub struct PullCall {
+    sandbox: Option<Sandbox>,
+    spec: cri::ImageSpec,
+    auth: Option<cri::AuthConfig>,
+}
+
+impl PullCall {
+    pub fn decode(call: &Call<'_>) -> Result<Self, Unreadable> {
+        let cri::PullImageRequest { image, auth, sandbox_config } = call.decode()?;
+        Ok(Self {
+            spec: image.filter(|spec| !spec.image.is_empty()).ok_or(Unreadable::NoImage)?,
+            sandbox: Sandbox::decode(&sandbox_config.unwrap_or_default())?,
+            auth: auth.filter(|auth| runtime::credentials_from(auth).is_some()),
+        })
+    }
+}
+
+impl PullHandler {
+    pub async fn answer(&self, decoded: PullCall, caller: &Caller, call: Call<'_>) -> Reply {
+        let PullForwarder { reporter, inventory, credentials, authorizer, .. } = &*self.forwarder;
+        let PullCall { sandbox, spec, auth } = decoded;
+        let sandbox = sandbox.map(|sandbox| inventory.pods.note(sandbox));
+        let mode = authorizer.mode_for(sandbox.as_ref().map(|sandbox| &sandbox.pod));
+        let request = ImageRequest::new(sandbox, mode, spec);
+        let nudge = request.pod().and_then(|it| inventory.pods.take_nudge(&it.uid, &request.name));
+        let kubelet = caller.kubelet().await;
+        if let Some(kubelet) = &kubelet {
+            self.pacer.pull_arrived(kubelet.pull_limits, nudge.is_some());
+        }
+        if request.pod().is_some() {
+            inventory.catch_up().await;
+        }
+        let hides_credentials = auth.is_none() && credentials.runtime_may_add_credentials().await;
+        let mut pull = Pull { request, auth, nudge, hides_credentials, began: authorizer.now() };
+
+        let mut cancelled = Cancelled(Some((reporter, pull.request.clone())));
+        let reply = match self.answer_ourselves(&mut pull, kubelet.as_deref()).await {
+            Some(reply) => reply,
+            None => self.forwarder.forward(pull, call).await,
+        };
+        cancelled.0 = None;
+        if let Some(kubelet) = &kubelet {
+            self.pacer.before_pull_reply(kubelet.pull_limits).await;
+        }
+        reply
+    }
+
+    /// Answers only on this request's own proof: the kubelet keeps records of what it pulled.
+    async fn answer_ourselves(&self, pull: &mut Pull, kubelet: Option<&Kubelet>) -> Option<Reply> {
+        let forwarder = &self.forwarder;
+        pull.own_nudge()?;
+        if !self.is_surely_not_always(&mut pull.request, kubelet).await {
+            return None;
+        }
+        let credentials =
+            forwarder.credentials.attribute(&mut pull.request, pull.auth.clone()).await;
+        let candidate = forwarder.candidate_for_cached(&pull.request, credentials).await?;
+        match forwarder.prover.prove(&candidate, Patience::Brief).await {
+            Ok(reason) => {
+                forwarder.reporter.report(candidate.event(
+                    EventKind::Pull,
+                    Outcome::Allowed,
+                    reason,
+                ));
+                Some(reply_with(&cri::PullImageResponse { image_ref: candidate.image.runtime_id }))
+            }
+            // Only the kubelet's own pull by tag can help.
+            Err(refusal) if refusal.diagnosis.failure == Failure::NotFound => None,
+            Err(refusal) => {
+                forwarder.note_failed_renewal(pull, &candidate, refusal.diagnosis.failure);
+                forwarder.pass_nudge_on(pull);
+                Some(forwarder.refuse(&candidate, &refusal))
+            }
+        }
+    }
+
+    async fn is_surely_not_always(
+        &self,
+        request: &mut ImageRequest,
+        kubelet: Option<&Kubelet>,
+    ) -> bool {
+        let spec = self.forwarder.credentials.pod_spec(request).await;
+        match spec.map(|spec| request.pull_policies(&spec)).filter(|it| !it.is_empty()) {
+            Some(policies) => !policies.contains(&PullPolicy::Always),
+            None => {
+                let configured = self.forwarder.authorizer.settings().config.kubelet_version;
+                let version = configured.or(kubelet.and_then(|kubelet| kubelet.version));
+                version.is_some_and(|version| version >= SKIPS_STATUS_FOR_ALWAYS)
+            }
+        }
+    }
+}
+
+/// Writes the audit line of a pull whose caller went away.
+struct Cancelled<'a>(Option<(&'a Reporter, ImageRequest)>);
+
+impl Drop for Cancelled<'_> {
+    fn drop(&mut self) {
+        if let Some((reporter, request)) = &self.0 {
+            reporter.report(request.event(
+                EventKind::Pull,
+                Outcome::Failed,
+                Reason::Cancelled,
+                None,
+            ));
+        }
+    }
+}

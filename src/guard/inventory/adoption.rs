@@ -1,0 +1,64 @@
+//! The pods that were there before the ledger was.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use crate::guard::authorizer::Authorizer;
+use crate::guard::credentials::CredentialSources;
+use crate::image::ImageId;
+use crate::ledger::Ledger;
+use crate::policy::{Change, Pod, Record};
+use crate::runtime::ImageInUse;
+
+pub struct Adoption {
+    ledger: Arc<Ledger>,
+    credentials: Arc<CredentialSources>,
+    authorizer: Arc<Authorizer>,
+}
+
+impl Adoption {
+    pub fn new(
+        ledger: &Arc<Ledger>,
+        credentials: &Arc<CredentialSources>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Self {
+        let (credentials, authorizer) = (credentials.clone(), authorizer.clone());
+        Self { ledger: ledger.clone(), credentials, authorizer }
+    }
+
+    pub async fn adopt(&self, uses: &[ImageInUse]) {
+        let mut pods_by_image: BTreeMap<ImageId, Vec<&Pod>> = BTreeMap::new();
+        for used in uses {
+            pods_by_image.entry(used.id).or_default().push(&used.sandbox.pod);
+        }
+        for (id, pods) in pods_by_image {
+            self.ledger.apply(id, Change::Adopted(&pods, self.ledger.now().time));
+        }
+        self.ledger.set_adopted();
+        self.ledger.sync().await;
+        tracing::info!("adopted {} uses of images by the pods on this node", uses.len());
+    }
+
+    pub async fn settle_all(&self) {
+        let mut pending = Vec::new();
+        self.ledger.read_all(|id, record| pending.extend(record.pending_adoption().map(|_| id)));
+        for id in pending {
+            self.settle(id).await;
+        }
+    }
+
+    /// Nothing changes until the API has answered for all the image's adopted pods.
+    pub async fn settle(&self, id: ImageId) {
+        if !self.credentials.api_may_answer() {
+            return;
+        }
+        let record = self.ledger.read(id, Record::clone);
+        let Some(pods) = record.pending_adoption() else { return };
+        let answers = join_all(pods.iter().map(|pod| self.credentials.of_adopted(pod, &record)));
+        if let Some(answers) = answers.await.into_iter().collect::<Option<Vec<_>>>() {
+            self.authorizer.settle_adoption(id, &answers);
+        }
+    }
+}

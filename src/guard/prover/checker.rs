@@ -1,0 +1,162 @@
+//! The check: a pull by digest that we make, so it downloads nothing and never moves a tag.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout, timeout_at};
+use tonic::Status;
+
+use super::pulls::PullExaminer;
+use super::shared_checks::{
+    CHECK_ENDS_AFTER, Check, CheckResult, HOST_HANGS_AFTER, Patience, SharedChecks, no_answer,
+};
+use crate::audit::{EventKind, Outcome};
+use crate::guard::authorizer::Authorizer;
+use crate::guard::inventory::Inventory;
+use crate::guard::reporter::Reporter;
+use crate::guard::request::{Candidate, Refusal};
+use crate::image::Digest;
+use crate::ledger::Moment;
+use crate::policy::{Diagnosis, Failure, ProofState, Reason, Source};
+use crate::proto::cri;
+use crate::runtime::{self, Runtime, Sandbox};
+
+pub struct Checker {
+    shared: SharedChecks,
+    examiner: Arc<PullExaminer>,
+    runtime: Arc<Runtime>,
+    reporter: Arc<Reporter>,
+    inventory: Arc<Inventory>,
+    authorizer: Arc<Authorizer>,
+}
+
+impl Checker {
+    pub fn new(
+        examiner: &Arc<PullExaminer>,
+        runtime: &Arc<Runtime>,
+        reporter: &Arc<Reporter>,
+        inventory: &Arc<Inventory>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            shared: SharedChecks::default(),
+            examiner: examiner.clone(),
+            runtime: runtime.clone(),
+            reporter: reporter.clone(),
+            inventory: inventory.clone(),
+            authorizer: authorizer.clone(),
+        })
+    }
+
+    /// Starts or joins the candidate's check, which outlives this call. Success leaves a proof.
+    pub async fn check(self: &Arc<Self>, candidate: &Candidate, patience: Patience) -> CheckResult {
+        let check = self.shared.join(candidate).map_or_else(|| self.start(candidate), Ok)?;
+        let has_grace =
+            self.authorizer.proof_state(candidate).is_some_and(ProofState::survives_outage);
+        self.shared.wait(check, candidate, patience, has_grace).await
+    }
+
+    pub fn forget_old(&self) {
+        self.shared.forget_old();
+    }
+
+    fn start(self: &Arc<Self>, candidate: &Candidate) -> Result<Check, Refusal> {
+        let Candidate { image, repository, .. } = candidate;
+        let digests = self.authorizer.ask(image.id, |_, it| it.digests_to_check(image, repository));
+        if digests.is_empty() {
+            let cause = "no digest is known in this repository";
+            return Err(Diagnosis::new(Failure::NotFound, cause).into());
+        }
+        let (check, sender) = self.shared.begin(candidate)?;
+        let (checker, candidate, began) = (self.clone(), candidate.clone(), self.authorizer.now());
+        tokio::spawn(async move {
+            let result = checker.run(&candidate, digests, began).await;
+            checker.shared.finish(&candidate, &result);
+            sender.send_replace(Some(result));
+        });
+        Ok(check)
+    }
+
+    async fn run(&self, candidate: &Candidate, digests: Vec<Digest>, began: Moment) -> CheckResult {
+        let started = Instant::now();
+        let mut attempts = Box::pin(async {
+            let mut result = Ok(());
+            for digest in digests {
+                result = self.pull_by_digest(candidate, digest, began).await;
+                if !result.as_ref().is_err_and(|r| r.diagnosis.failure == Failure::NotFound) {
+                    break;
+                }
+            }
+            result
+        });
+        let result = match timeout(HOST_HANGS_AFTER, &mut attempts).await {
+            Ok(result) => result,
+            Err(_) => {
+                self.shared.note_hanging(candidate);
+                let late = timeout_at(started + CHECK_ENDS_AFTER, attempts).await;
+                late.unwrap_or_else(|_| Err(no_answer()))
+            }
+        };
+        let event = match &result {
+            Ok(()) => candidate.event(EventKind::Check, Outcome::Allowed, Reason::Checked),
+            Err(Refusal { diagnosis, .. }) => {
+                let (id, login) = (candidate.image.id, candidate.login());
+                self.authorizer.note_failure(id, &login, began, diagnosis.failure);
+                candidate.failure_event(EventKind::Check, Outcome::Failed, diagnosis)
+            }
+        };
+        self.reporter.report_check(event, started.elapsed());
+        result
+    }
+
+    async fn pull_by_digest(
+        &self,
+        candidate: &Candidate,
+        digest: Digest,
+        began: Moment,
+    ) -> CheckResult {
+        let (images, name) = (&self.inventory.images, format!("{}@{digest}", candidate.repository));
+        let ticket = images.begin_check(&candidate.repository).await;
+        let reply = self.runtime.pull(pull_request(candidate, &name)).await;
+        let reply = reply.map_err(|status| Refusal {
+            diagnosis: runtime::diagnose(&status, &name),
+            error: Some(as_the_pods_own(&status, candidate, &name, &digest).into()),
+        })?;
+        let pulled = images.end_pull(ticket, &reply.image_ref, &candidate.request.runtime_handler);
+        if pulled.await.is_none_or(|image| image.id != candidate.image.id) {
+            return Err(Diagnosis::new(Failure::NotFound, "the digest led to another image").into());
+        }
+        self.examiner.credit(candidate, Source::Check, began, Some(digest)).await?;
+        Ok(())
+    }
+}
+
+/// The pull that the kubelet would make for this pod, but for the name.
+fn pull_request(candidate: &Candidate, name: &str) -> cri::PullImageRequest {
+    let Candidate { request, credentials, .. } = candidate;
+    let sandbox = request.sandbox.as_deref();
+    let (sandbox_config, annotations) = sandbox.map(Sandbox::for_check).unzip();
+    let runtime_handler = match sandbox {
+        Some(sandbox) if request.runtime_handler.is_empty() => &sandbox.runtime_handler,
+        _ => &request.runtime_handler,
+    };
+    let spec = cri::ImageSpec {
+        image: name.to_owned(),
+        annotations: annotations.unwrap_or_default(),
+        runtime_handler: runtime_handler.clone(),
+        ..Default::default()
+    };
+    cri::PullImageRequest { image: Some(spec), auth: credentials.auth.clone(), sandbox_config }
+}
+
+/// The error as the kubelet's own pull would read. The digest is not this pod's to learn.
+fn as_the_pods_own(status: &Status, candidate: &Candidate, name: &str, digest: &Digest) -> Status {
+    let mut text =
+        runtime::without_queries(status.message()).replace(name, &candidate.request.name);
+    if let Some(tag) = candidate.request.reference().and_then(|named| named.tag) {
+        text = text.replace(&digest.to_string(), &tag);
+    }
+    if let Some(credentials) = candidate.credentials.decoded() {
+        text = credentials.redact(&text);
+    }
+    Status::new(status.code(), text)
+}

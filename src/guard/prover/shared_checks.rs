@@ -1,0 +1,170 @@
+//! The checks that are running, which pods share, and the failures that are replayed so that
+//! retries do not lock accounts.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use crate::guard::request::{Candidate, Refusal};
+use crate::image::{Host, ImageId, Repository};
+use crate::policy::{Diagnosis, Failure, Holder};
+
+pub const HOST_HANGS_AFTER: Duration = Duration::from_secs(10);
+pub const CHECK_ENDS_AFTER: Duration = Duration::from_secs(30);
+const CALL_WAITS: Duration = Duration::from_secs(5);
+const WAIT_ON_HANGING_HOST: Duration = Duration::from_secs(1);
+const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
+/// Doubles with each refusal in a row, like the kubelet's own back-off, so we never log in more.
+const REFUSAL_MEMORY: Duration = Duration::from_secs(15);
+const LONGEST_MEMORY: Duration = Duration::from_secs(300);
+const MAX_RUNNING_PER_NAMESPACE_AND_HOST: usize = 128;
+const MAX_REMEMBERED_PER_NAMESPACE: usize = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// A pod is waiting.
+    Brief,
+    UntilDone,
+}
+
+pub type CheckResult = Result<(), Refusal>;
+type Key = (Holder, Repository, ImageId);
+type Namespace = Option<String>;
+
+#[derive(Default)]
+pub struct SharedChecks(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    checks: HashMap<Key, Check>,
+    /// By namespace, since a tenant can make its own checks hang.
+    hanging: HashMap<(Namespace, Host), Instant>,
+}
+
+#[derive(Clone)]
+pub struct Check {
+    namespace: Namespace,
+    began: Instant,
+    result: watch::Receiver<Option<CheckResult>>,
+    replay_until: Option<Instant>,
+    refusals: u32,
+}
+
+impl SharedChecks {
+    /// The candidate's running check, or the failure that is replayed for it.
+    pub fn join(&self, candidate: &Candidate) -> Option<Check> {
+        let state = self.0.lock();
+        let is_current = |it: &&Check| it.is_running() || it.replay_until > Some(Instant::now());
+        state.checks.get(&key(candidate)).filter(is_current).cloned()
+    }
+
+    /// Enters a new check, whose result goes to the sender.
+    pub fn begin(
+        &self,
+        candidate: &Candidate,
+    ) -> Result<(Check, watch::Sender<Option<CheckResult>>), Refusal> {
+        let (mut state, namespace) = (self.0.lock(), namespace(candidate));
+        let refusals = state.checks.get(&key(candidate)).map_or(0, |check| check.refusals);
+        state.make_room(&namespace, &candidate.repository)?;
+        let (sender, result) = watch::channel(None);
+        let check =
+            Check { namespace, began: Instant::now(), result, replay_until: None, refusals };
+        state.checks.insert(key(candidate), check.clone());
+        Ok((check, sender))
+    }
+
+    pub async fn wait(
+        &self,
+        Check { began, mut result, .. }: Check,
+        candidate: &Candidate,
+        patience: Patience,
+        has_grace: bool,
+    ) -> CheckResult {
+        let wait = match patience {
+            Patience::UntilDone => CHECK_ENDS_AFTER * 2,
+            _ if self.0.lock().hanging.contains_key(&host(candidate)) => WAIT_ON_HANGING_HOST,
+            _ if has_grace => CALL_WAITS,
+            _ => HOST_HANGS_AFTER.min(began.elapsed() + CALL_WAITS),
+        };
+        let answered = timeout_at(began + wait, result.wait_for(Option::is_some)).await;
+        answered.ok().and_then(|result| result.ok()?.clone()).unwrap_or_else(|| Err(no_answer()))
+    }
+
+    pub fn note_hanging(&self, candidate: &Candidate) {
+        self.0.lock().hanging.insert(host(candidate), Instant::now());
+    }
+
+    pub fn finish(&self, candidate: &Candidate, result: &CheckResult) {
+        let mut state = self.0.lock();
+        let failure = result.as_ref().err().map(|refusal| refusal.diagnosis.failure);
+        if failure != Some(Failure::Outage) {
+            state.hanging.remove(&host(candidate));
+        }
+        match (failure, state.checks.get_mut(&key(candidate))) {
+            (Some(Failure::Outage), Some(check)) => {
+                check.replay_until = Some(Instant::now() + OUTAGE_MEMORY)
+            }
+            (Some(failure), Some(check)) if !failure.is_passing() => {
+                let memory = REFUSAL_MEMORY * (1 << check.refusals.min(8));
+                check.replay_until = Some(Instant::now() + memory.min(LONGEST_MEMORY));
+                check.refusals += 1;
+            }
+            _ => drop(state.checks.remove(&key(candidate))),
+        }
+    }
+
+    pub fn forget_old(&self) {
+        let mut state = self.0.lock();
+        let is_recent = |at: &Instant| at.elapsed() < LONGEST_MEMORY;
+        let is_kept =
+            |it: &Check| it.is_running() || it.replay_until.as_ref().is_some_and(is_recent);
+        state.checks.retain(|_, check| is_kept(check));
+        state.hanging.retain(|_, since| is_recent(since));
+    }
+}
+
+impl Check {
+    /// A check whose task died counts as over.
+    fn is_running(&self) -> bool {
+        self.replay_until.is_none() && self.result.has_changed().is_ok()
+    }
+}
+
+impl State {
+    /// A namespace at its limits loses its own oldest memory, or its own new check.
+    fn make_room(&mut self, namespace: &Namespace, repository: &Repository) -> CheckResult {
+        let theirs = self.checks.iter().filter(|(_, check)| check.namespace == *namespace);
+        let (running, over): (Vec<_>, Vec<_>) = theirs.partition(|(_, check)| check.is_running());
+        let on_host = running.iter().filter(|((_, other, _), _)| other.host() == repository.host());
+        if on_host.count() >= MAX_RUNNING_PER_NAMESPACE_AND_HOST {
+            let cause = format!("{MAX_RUNNING_PER_NAMESPACE_AND_HOST} are running");
+            return Err(Diagnosis::new(Failure::TooManyChecks, cause).into());
+        }
+        if over.len() >= MAX_REMEMBERED_PER_NAMESPACE
+            && let Some(oldest) =
+                over.iter().min_by_key(|(_, c)| c.began).map(|(key, _)| (*key).clone())
+        {
+            self.checks.remove(&oldest);
+        }
+        Ok(())
+    }
+}
+
+pub fn no_answer() -> Refusal {
+    Diagnosis::new(Failure::Outage, "no answer in time").into()
+}
+
+fn key(candidate: &Candidate) -> Key {
+    (candidate.credentials.holder, candidate.repository.clone(), candidate.image.id)
+}
+
+fn namespace(candidate: &Candidate) -> Namespace {
+    candidate.request.namespace().map(str::to_owned)
+}
+
+fn host(candidate: &Candidate) -> (Namespace, Host) {
+    (namespace(candidate), candidate.repository.registry())
+}

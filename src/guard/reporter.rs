@@ -1,0 +1,77 @@
+//! Tells the audit log, the metrics and `explain` what was decided.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::authorizer::Authorizer;
+use super::inventory::Inventory;
+use super::request::ImageRequest;
+use crate::audit::{AuditLog, Event, EventKind, Outcome};
+use crate::config;
+use crate::image::ImageId;
+use crate::metrics::Metrics;
+use crate::policy::{Effect, Reason};
+
+pub struct Reporter {
+    audit: Arc<AuditLog>,
+    metrics: Arc<Metrics>,
+    inventory: Arc<Inventory>,
+    authorizer: Arc<Authorizer>,
+}
+
+impl Reporter {
+    pub fn new(
+        audit: &Arc<AuditLog>,
+        metrics: &Arc<Metrics>,
+        inventory: &Arc<Inventory>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Arc<Self> {
+        let (inventory, authorizer) = (inventory.clone(), authorizer.clone());
+        Arc::new(Self { audit: audit.clone(), metrics: metrics.clone(), inventory, authorizer })
+    }
+
+    pub fn report(&self, event: Event) {
+        self.metrics.decision(event.event, event.outcome, event.reason);
+        self.inventory.pods.note_event(&event);
+        self.audit.write(event);
+    }
+
+    pub fn report_check(&self, event: Event, took: Duration) {
+        self.metrics.check(event.reason, took);
+        self.report(event);
+    }
+
+    /// Something that the operator did.
+    pub fn note(&self, reason: Reason, detail: String) {
+        let event = Event::new(self.authorizer.mode(), EventKind::Admin, Outcome::Noted, reason);
+        self.report(Event { detail: Some(detail), ..event });
+    }
+
+    pub fn revoked_by_configuration(&self, applied: Vec<(config::Revocation, Vec<Effect>)>) {
+        for (entry, effects) in applied {
+            let proofs: usize = effects.iter().map(|it| it.ended_proofs.len()).sum();
+            let grants: usize = effects.iter().map(|it| it.ended_grants.len()).sum();
+            let what = format!("configuration: {} before {}", entry.selector(), entry.before);
+            self.note(Reason::Revoked, format!("{what}: {proofs} proofs, {grants} grants"));
+        }
+    }
+
+    /// The line for a pod that is let through, with the proof that it rests on.
+    pub fn allowed_event(
+        &self,
+        kind: EventKind,
+        request: &ImageRequest,
+        id: ImageId,
+        reason: Reason,
+    ) -> Event {
+        let mut event = request.event(kind, Outcome::Allowed, reason, Some(id));
+        self.authorizer.ask(id, |policy, record| {
+            let Some(proof) = policy.proof_behind(request.pod(), record) else { return event };
+            // A proof that opens an image names whoever happened to pull it.
+            let own = Some(proof).filter(|proof| proof.holder.is_pod());
+            event.workload = event.workload.or_else(|| Some(own?.workload.as_deref()?.into()));
+            let secret = own.and_then(|proof| proof.secrets.first());
+            event.at(&proof.repository).by(proof.holder, secret.map(AsRef::as_ref))
+        })
+    }
+}

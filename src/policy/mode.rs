@@ -1,0 +1,128 @@
+//! What `enforce`, `audit` and `off` make of the gate's verdict.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
+use super::gate::{Policy, ProofState};
+use super::pod::Pod;
+use super::proof::{Basis, Grant};
+use super::record::Record;
+use super::rules::{Mode, Rules};
+use super::verdict::{Reason, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Allowed,
+    /// The kubelet was told that the image is absent, so that it pulls
+    Nudged,
+    Refused,
+    /// A pull or a check did not succeed
+    Failed,
+    /// Enforcing would have refused the pod
+    WouldRefuse,
+    /// Enforcing would have checked the pod, and the result cannot be told
+    Unknown,
+    /// Not a decision
+    Noted,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Rules {
+    /// The mode for a pod while the node's mode is `mode`.
+    pub fn mode_for(&self, mode: Mode, pod: Option<&Pod>) -> Mode {
+        let is_listed =
+            |pod: &Pod| self.enforce_namespaces.iter().any(|it| it.matches(&pod.namespace));
+        if mode == Mode::Audit && pod.is_some_and(is_listed) { Mode::Enforce } else { mode }
+    }
+
+    /// A pull or a creation that cannot be read may be any pod's.
+    pub fn refuses_unreadable_calls(&self, mode: Mode) -> bool {
+        mode == Mode::Enforce || (mode == Mode::Audit && !self.enforce_namespaces.is_empty())
+    }
+}
+
+impl Policy<'_> {
+    /// Whether a pod's pull must be refused unless it yields a proof.
+    pub fn needs_proof(self, mode: Mode, pod: Option<&Pod>, record: &Record) -> bool {
+        mode == Mode::Enforce && matches!(self.gate_with(pod, None, record), Verdict::Refuse(_))
+    }
+
+    /// The verdict had the pod been enforced all along, and so had no grant without proof.
+    pub fn forecast(self, pod: Option<&Pod>, record: &Record) -> Verdict {
+        let grant = pod.and_then(|pod| record.grants.get(&pod.uid));
+        self.gate_with(pod, grant.filter(|grant| grant.basis != Basis::Unenforced), record)
+    }
+
+    /// The verdict on the pod that will replace this one, and so has no grant at all.
+    pub fn forecast_replacement(self, pod: Option<&Pod>, record: &Record) -> Verdict {
+        self.gate_with(pod, None, record)
+    }
+
+    /// Whether the credentials that got a pod its grant would get its replacement one too.
+    pub fn rests_on_fresh_proof(self, pod: Option<&Pod>, record: &Record) -> bool {
+        let then = pod.and_then(|pod| record.grants.get(&pod.uid)).and_then(Grant::proof);
+        let proof = then.and_then(|then| record.proof(then.holder, &then.repository));
+        proof.is_some_and(|proof| self.proof_state(proof, record) == ProofState::Fresh)
+    }
+
+    /// The verdict as an operator is told it. `trouble` is what last went wrong for this pod and
+    /// image, which says more than the gate can: it holds the registry's answer.
+    pub fn explain(
+        self,
+        mode: Mode,
+        pod: &Pod,
+        record: &Record,
+        trouble: Option<(Outcome, Reason)>,
+    ) -> (Outcome, Reason) {
+        let (foreseen, latest) = trouble.unzip();
+        let foreseen = foreseen.filter(|it| matches!(it, Outcome::WouldRefuse | Outcome::Unknown));
+        let verdict = match (mode, foreseen) {
+            (Mode::Audit, Some(_)) => self.forecast_replacement(Some(pod), record),
+            (Mode::Audit, None) => self.forecast(Some(pod), record),
+            (Mode::Enforce | Mode::Off, _) => self.gate(Some(pod), record),
+        };
+        match verdict {
+            Verdict::Allow(reason) => (Outcome::Allowed, reason),
+            Verdict::Refuse(reason) if mode == Mode::Enforce => {
+                (Outcome::Refused, latest.unwrap_or(reason))
+            }
+            Verdict::Refuse(reason) => {
+                (foreseen.unwrap_or(Outcome::Unknown), latest.unwrap_or(reason))
+            }
+        }
+    }
+}
+
+/// What could still get a pod its image, after none of the credentials that we saw did.
+#[derive(Clone, Copy, Debug)]
+pub struct Prospects {
+    /// The registry's last answer, if it was asked.
+    pub failure: Option<Failure>,
+    pub saw_all_secrets: bool,
+    /// Its `imagePullPolicy` is `Never`, so the kubelet will try nothing more.
+    pub never_pulls: bool,
+    /// A credential provider or the runtime may add some to a pull.
+    pub may_get_credentials: bool,
+}
+
+impl Prospects {
+    pub fn outcome(self) -> Outcome {
+        let has_a_chance = if self.never_pulls {
+            self.failure == Some(Failure::Outage)
+        } else {
+            // Where the digest is gone, a pull by tag may still work.
+            let may_change =
+                |failure: Failure| failure.is_passing() || failure == Failure::NotFound;
+            self.may_get_credentials || self.failure.is_some_and(may_change)
+        };
+        if self.saw_all_secrets && !has_a_chance { Outcome::WouldRefuse } else { Outcome::Unknown }
+    }
+}

@@ -1,0 +1,35 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A pod, as its sandbox describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pod {
+    pub uid: PodUid,
+    pub namespace: String,
+    pub name: String,
+    #[serde(skip)]
+    pub is_static: bool,
+}
+
+/// Never empty, so that requests without a pod cannot share a grant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PodUid(Arc<str>);
+
+impl PodUid {
+    pub fn new(uid: &str) -> Option<Self> {
+        (!uid.is_empty()).then(|| Self(uid.into()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for PodUid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,225 @@
+//! Every way in which a record changes.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::adoption::AdoptedSecrets;
+use super::evidence::{Evidence, Source};
+use super::failure::Failure;
+use super::gate::{Answer, Policy, Standing};
+use super::pod::{Pod, PodUid};
+use super::proof::{Basis, Grant, Login, Proof};
+use super::record::Record;
+use super::revocation::Revocation;
+use super::rules::{Mode, Rules};
+use super::verdict::Reason;
+use crate::image::ImageId;
+
+/// Something that happened to an image. Each `&[Revocation]` holds those that came while the
+/// answer was on its way, and so found nothing to end.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// The record was read from disk.
+    Loaded,
+    /// The runtime says whether it pins the image.
+    Pinned(bool),
+    /// A pull or a check that began at this time succeeded.
+    Pulled(Policy<'a>, &'a Login, Timestamp, &'a Evidence, &'a [Revocation]),
+    /// A pull or a check that began at this time failed.
+    PullFailed(&'a Login, Failure, Timestamp),
+    /// A pod asks for a grant on this login.
+    Presented(Policy<'a>, &'a Login, Answer),
+    /// A container of this pod is being created, in this mode.
+    Used(Policy<'a>, &'a Pod, Mode),
+    PodsEnded(&'a [PodUid], Timestamp),
+    /// These pods ran the image without us.
+    Adopted(&'a [&'a Pod], Timestamp),
+    /// The API has answered for every adopted pod.
+    AdoptionAnswered(&'a [AdoptedSecrets], &'a [Revocation]),
+    Revoked(&'a Revocation),
+    RulesChanged(&'a Rules),
+    /// No auth hash can be recognised any more.
+    KeyLost,
+    ClockStepped(TimeShift),
+    /// The clock cannot tell how old the proofs are.
+    AgesLost,
+}
+
+/// Moves the times from `since` on.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeShift {
+    pub since: Timestamp,
+    pub by: SignedDuration,
+}
+
+/// What a change did.
+#[derive(Debug, Default)]
+pub struct Effect {
+    /// The disk must follow.
+    pub is_changed: bool,
+    /// Why the login passes, after [`Change::Pulled`] or [`Change::Presented`].
+    pub passes: Option<Reason>,
+    /// After [`Change::Revoked`], like the next.
+    pub ended_proofs: Vec<Proof>,
+    pub ended_grants: Vec<(PodUid, Grant)>,
+}
+
+impl Record {
+    /// `id` is this record's image.
+    pub fn apply(&mut self, id: ImageId, change: Change<'_>) -> Effect {
+        let any_voids = |revocations: &[Revocation], proof: &Proof, record: &Self| {
+            revocations.iter().any(|revocation| revocation.voids(proof, id, record))
+        };
+        let mut effect = Effect::default();
+        effect.is_changed = match change {
+            Change::Loaded => {
+                self.infer_adoption();
+                false
+            }
+            Change::Pinned(pinned) => std::mem::replace(&mut self.pinned, pinned) != pinned,
+            Change::Pulled(policy, login, began, evidence, revocations) => {
+                let proof = policy.rules.proof_from(login, began, evidence);
+                let counts =
+                    !any_voids(revocations, &proof, self) && !policy.rules.distrusts(&proof);
+                effect.passes =
+                    counts.then(|| self.credit(proof, login, evidence.source, policy.now));
+                counts
+            }
+            Change::PullFailed(login, Failure::Denied, began) => self.deny(login, began),
+            Change::PullFailed(..) => false,
+            Change::Presented(policy, login, answer) => {
+                effect.passes = policy.admission(login, answer, self);
+                effect.passes.is_some_and(|reason| self.grant_on_proof(login, reason, policy.now))
+            }
+            Change::Used(policy, pod, mode) => self.keep_for_restarts(policy, pod, mode),
+            Change::PodsEnded(uids, now) => {
+                uids.iter().filter(|uid| self.end_grant(uid, now)).count() > 0
+            }
+            Change::Adopted(pods, now) => {
+                self.adopt(pods, now);
+                true
+            }
+            Change::AdoptionAnswered(answers, revocations) => {
+                self.settle_adoption(answers, |proof, it| any_voids(revocations, proof, it));
+                true
+            }
+            Change::Revoked(revocation) => {
+                let was_preloaded = self.is_preloaded();
+                (effect.ended_proofs, effect.ended_grants) = self.revoke(id, revocation);
+                was_preloaded != self.is_preloaded()
+                    || !(effect.ended_proofs.is_empty() && effect.ended_grants.is_empty())
+            }
+            Change::RulesChanged(rules) => {
+                self.proofs.extract_if(.., |proof| rules.distrusts(proof)).count() > 0
+            }
+            Change::KeyLost => !std::mem::take(&mut self.proofs).is_empty(),
+            Change::ClockStepped(shift) => self.shift_times(shift),
+            Change::AgesLost => {
+                self.proofs.iter_mut().for_each(|proof| proof.due = true);
+                !self.proofs.is_empty()
+            }
+        };
+        effect
+    }
+
+    fn credit(&mut self, proof: Proof, login: &Login, source: Source, now: Timestamp) -> Reason {
+        if source == Source::PullWithUnseenCredentials {
+            // It must not pass for an anonymous pull, which would open the image.
+            if let Some(pod) = &login.pod {
+                let grant = Grant::new(pod, Basis::OwnPull, proof.at);
+                self.add_grant(
+                    pod.uid.clone(),
+                    Grant { unused: Some((Reason::Pulled, now)), ..grant },
+                );
+            }
+            return Reason::Pulled;
+        }
+        self.add_supplier(&proof);
+        self.add_proof(proof);
+        if source == Source::Check {
+            return Reason::Checked;
+        }
+        self.grant_on_proof(login, Reason::Pulled, now);
+        Reason::Pulled
+    }
+
+    /// A denial ends the proof. It also ends the grace given to pods that did not wait for it.
+    fn deny(&mut self, login: &Login, asked: Timestamp) -> bool {
+        let is_too_hasty = |_: &PodUid, grant: &mut Grant| {
+            grant.in_grace && grant.at >= asked && grant.rests_on(login.holder, &login.repository)
+        };
+        let ended_grants = self.grants.extract_if(.., is_too_hasty).count();
+        self.remove_proof(login.holder, &login.repository).is_some() || ended_grants > 0
+    }
+
+    /// The grant keeps a copy of the proof that names this pod's Secret and workload.
+    fn grant_on_proof(&mut self, login: &Login, reason: Reason, now: Timestamp) -> bool {
+        let proof = self.proof(login.holder, &login.repository);
+        let Some((pod, proof)) = login.pod.as_ref().zip(proof) else { return false };
+        let Proof { namespace, workload, secrets, .. } = Proof::new(login, now);
+        let copy = Proof {
+            holder: login.holder,
+            last_used: None,
+            namespace,
+            workload,
+            secrets,
+            ..proof.clone()
+        };
+        let grant = Grant {
+            unused: Some((reason, now)),
+            in_grace: reason == Reason::Grace,
+            ..Grant::new(pod, Basis::Proof(copy.into()), now)
+        };
+        self.add_grant(pod.uid.clone(), grant);
+        true
+    }
+
+    /// A pod that has run an image can restart it, whatever becomes of the image's standing.
+    fn keep_for_restarts(&mut self, policy: Policy<'_>, pod: &Pod, mode: Mode) -> bool {
+        if let Some(grant) = self.grants.get_mut(&pod.uid) {
+            grant.unused = None;
+            return false;
+        }
+        let basis = match (policy.standing(self), policy.exemption(Some(pod))) {
+            (Standing::Open(_, proof), _) => Basis::Proof(proof.clone().into()),
+            (Standing::Exempt(_), _) | (_, Some(_)) => Basis::Exempt,
+            // Its grant was revoked a moment ago.
+            (Standing::Restricted, None) if mode == Mode::Enforce => return false,
+            (Standing::Restricted, None) => Basis::Unenforced,
+        };
+        self.add_grant(pod.uid.clone(), Grant::new(pod, basis, policy.now));
+        true
+    }
+
+    /// Its proof's grace counts from now.
+    fn end_grant(&mut self, uid: &PodUid, now: Timestamp) -> bool {
+        let Some(grant) = self.grants.remove(uid) else { return false };
+        if let Some(proof) = self.proof_under(&grant) {
+            proof.last_used = Some(now);
+        }
+        true
+    }
+
+    fn shift_times(&mut self, shift: TimeShift) -> bool {
+        let shift_proof = |proof: &mut Proof| {
+            shift.apply(&mut proof.at);
+            proof.last_used.iter_mut().for_each(|time| shift.apply(time));
+        };
+        self.proofs.iter_mut().for_each(shift_proof);
+        for grant in self.grants.values_mut() {
+            shift.apply(&mut grant.at);
+            grant.unused.iter_mut().for_each(|(_, time)| shift.apply(time));
+            if let Basis::Proof(proof) = &mut grant.basis {
+                shift_proof(proof);
+            }
+        }
+        !(self.proofs.is_empty() && self.grants.is_empty())
+    }
+}
+
+impl TimeShift {
+    pub fn apply(self, time: &mut Timestamp) {
+        if *time >= self.since {
+            *time = time.checked_add(self.by).unwrap_or(Timestamp::MIN);
+        }
+    }
+}
