@@ -12,6 +12,8 @@ use zeroize::Zeroizing;
 
 use super::files::StateDir;
 use super::index::Index;
+#[cfg(test)]
+use super::simulation::SimulatedDisk;
 use crate::image::ImageId;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -54,7 +56,7 @@ impl Writer {
         let backlog = Backlog { dir, index, unsaved_key, changes: Changes::default() };
         let shared = queue.clone();
         #[cfg(test)]
-        if let Some(disk) = super::SimulatedDisk::under(&backlog.dir.0) {
+        if let Some(disk) = SimulatedDisk::under(&backlog.dir.0) {
             let mut backlog = backlog;
             disk.take_over_writer(move || {
                 let last = *report.borrow();
