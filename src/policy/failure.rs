@@ -9,6 +9,8 @@ pub enum Failure {
     NotFound,
     /// It said no in some other way.
     Rejected,
+    /// The runtime refused by a policy of its own, such as a signature check.
+    Blocked,
     /// It said nothing either way. Only this earns grace.
     Outage,
     /// It named an image that the node held, and could not show that it has it.
@@ -34,7 +36,7 @@ impl Failure {
         match self {
             Self::Denied => Reason::Denied,
             Self::NotFound => Reason::NotFound,
-            Self::Rejected => Reason::Rejected,
+            Self::Rejected | Self::Blocked => Reason::Rejected,
             Self::Outage => Reason::Outage,
             Self::BorrowedDigest => Reason::BorrowedDigest,
             Self::TooManyChecks => Reason::TooManyChecks,
