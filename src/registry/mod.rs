@@ -10,6 +10,7 @@ mod content;
 mod session;
 mod settings;
 mod slots;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -48,6 +49,8 @@ pub struct Query {
     /// A digest or a tag.
     pub manifest: String,
     pub credentials: Option<Credentials>,
+    /// Without `credentials`, ask with the password in the runtime's own settings, if it has one.
+    pub uses_runtime_password: bool,
     /// Whose share of connections this uses.
     pub namespace: String,
 }
@@ -69,11 +72,24 @@ impl Registries {
         off_thread(move || config.origin(&repository).is_mirrored).await
     }
 
+    /// Whether the runtime may try a mirror first, a catch-all included.
+    pub async fn has_mirrors(&self, repository: &Repository) -> bool {
+        let (config, repository) = (self.config.lock().clone(), repository.clone());
+        off_thread(move || config.origin(&repository).has_mirrors).await
+    }
+
     /// The registry itself, never a mirror, accepts these credentials for this manifest.
     pub async fn accepts(&self, query: &Query) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
         let ask = async { content::offers(&mut self.session(query).await?, &query.manifest).await };
         in_time(ask).await
+    }
+
+    /// The registry itself gives these credentials some manifest of the repository: that of one of
+    /// the first three `tags`, or of a tag that it lists. The query's `manifest` is not used.
+    pub async fn offers_any(&self, query: &Query, tags: &[String]) -> Result<(), Diagnosis> {
+        let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
+        in_time(async { tags::offers_any(&mut self.session(query).await?, tags).await }).await
     }
 
     /// The host serves the manifest and the config, and their hashes lead to `id`.

@@ -74,6 +74,7 @@ impl PullExaminer {
             repository: repository.clone(),
             manifest: digest.map_or_else(tag, Digest::to_string),
             credentials: credentials.decoded(),
+            uses_runtime_password: false,
             namespace: request.namespace().unwrap_or_default().to_owned(),
         };
         let answer = match question {

@@ -78,6 +78,7 @@ impl Containerd {
     fn apply_legacy(&self, host: &str, origin: &mut Origin) {
         origin.is_mirrored = self.has_mirror(host);
         let endpoints = self.mirrors.get(host).or(self.mirrors.get("*"));
+        origin.has_mirrors = endpoints.into_iter().flatten().any(|url| !origin.is_at(url));
         if let Some(url) = endpoints.into_iter().flatten().find(|url| origin.is_at(url)) {
             origin.move_to(url, !split_url(url).1.is_empty());
         }

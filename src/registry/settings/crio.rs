@@ -78,6 +78,7 @@ impl Crio {
         };
         let (host, path) = name.split_once('/').unwrap_or_default();
         let mut origin = Origin::new(host, path);
+        origin.has_mirrors = registry.has_mirror;
         origin.is_mirrored = registry.has_mirror && split_url(&prefix).0 == repository.host();
         let mut folders = CERTIFICATE_ROOTS.iter().map(|root| Path::new(root).join(host));
         if let Some(folder) = folders.find(|folder| folder.exists()) {

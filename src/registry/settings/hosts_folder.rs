@@ -44,9 +44,7 @@ impl HostsFolder {
     pub fn has_mirror(&self) -> bool {
         let mut origin = Origin::new(&self.host(), "");
         self.apply(&mut origin);
-        let server = string(&self.file["server"]);
-        let mut urls = entries(&self.file["host"]).map(|(url, _)| url.as_str()).chain(server);
-        urls.any(|url| !origin.is_at(url))
+        origin.has_mirrors
     }
 
     pub fn has_credentials(&self) -> bool {
@@ -64,7 +62,9 @@ impl HostsFolder {
             None => {}
         }
         let hosts = || entries(&self.file["host"]);
-        origin.is_mirrored = !self.is_catch_all() && hosts().any(|(url, _)| !origin.is_at(url));
+        let mut urls = hosts().map(|(url, _)| url.as_str()).chain(string(&self.file["server"]));
+        origin.has_mirrors = urls.any(|url| !origin.is_at(url));
+        origin.is_mirrored = origin.has_mirrors && !self.is_catch_all();
         if let Some((url, own)) = hosts().find(|(url, _)| origin.is_at(url)) {
             origin.move_to(url, own["override_path"] == true);
             table = own;

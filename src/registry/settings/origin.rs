@@ -14,6 +14,8 @@ pub struct Origin {
     pub tls: Tls,
     /// The operator has named a mirror for this very host.
     pub is_mirrored: bool,
+    /// The runtime may try some mirror first, a catch-all included.
+    pub has_mirrors: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +39,12 @@ impl Origin {
     pub(super) fn new(host: &str, repository_path: &str) -> Self {
         Self {
             scheme: Scheme::Https,
-            authority: if host == "docker.io" { "registry-1.docker.io" } else { host }.to_owned(),
+            authority: api_host(host).to_owned(),
             api_path: "/v2".to_owned(),
             repository_path: repository_path.to_owned(),
             tls: Tls::default(),
             is_mirrored: false,
+            has_mirrors: false,
         }
     }
 
@@ -65,13 +68,13 @@ impl Origin {
         let (authority, path) = split_url(url);
         let suffix = if override_path || path.ends_with("/v2") { "" } else { "/v2" };
         self.scheme = if url.starts_with("http://") { Scheme::Http } else { Scheme::Https };
-        self.authority = authority.to_owned();
+        self.authority = api_host(authority).to_owned();
         self.api_path = format!("{path}{suffix}");
     }
 
     /// Operators list a registry as its own mirror to give it a scheme or a CA.
     pub(super) fn is_at(&self, url: &str) -> bool {
-        let plain = |authority: &str| authority.trim_end_matches(":443").to_ascii_lowercase();
+        let plain = |host: &str| api_host(host.trim_end_matches(":443")).to_ascii_lowercase();
         plain(split_url(url).0) == plain(&self.authority)
     }
 }
@@ -85,6 +88,11 @@ impl Tls {
         });
         Self { ca_files: files::with_extension(folder, "crt"), client, skip_verify: false }
     }
+}
+
+/// Docker Hub serves no images at its own name, though installers write that name as `server`.
+fn api_host(host: &str) -> &str {
+    if host == "docker.io" { "registry-1.docker.io" } else { host }
 }
 
 /// The host with its port, and the path.

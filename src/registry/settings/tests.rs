@@ -47,6 +47,23 @@ fn assert_origins(config: &RuntimeRegistryConfig, rows: &[(&str, Scheme, &str, b
     }
 }
 
+fn has_mirrors(config: &RuntimeRegistryConfig, repository: &str) -> bool {
+    config.origin(&repository.parse().unwrap()).has_mirrors
+}
+
+#[test]
+fn docker_hub_named_as_its_own_server_is_no_mirror() {
+    for hosts in ["", "[host.'https://registry-1.docker.io']"] {
+        let file = format!("server = 'https://docker.io'\n{hosts}");
+        let root = folder_with(&[("docker.io/hosts.toml", &file)]);
+        let status = json!({"registry": {"configPath": root.path()}});
+        let config = containerd(status, &Process::default());
+        let url = "registry-1.docker.io/v2/library/busybox";
+        assert_origins(&config, &[("busybox", Scheme::Https, url, false)]);
+        assert!(!has_mirrors(&config, "busybox") && config.mirrored_hosts().is_empty());
+    }
+}
+
 #[test]
 fn hosts_files_lead_past_mirrors_and_a_catch_all_trusts_nobody() {
     let root = folder_with(&[
@@ -68,6 +85,8 @@ fn hosts_files_lead_past_mirrors_and_a_catch_all_trusts_nobody() {
             ("localhost.test/app", Scheme::Https, "localhost.test/v2/app", false),
         ],
     );
+    assert!(has_mirrors(&config, "tenant.test/app") && has_mirrors(&config, "busybox"));
+    assert!(!has_mirrors(&config, "own.test:5000/app") && !has_mirrors(&config, "moved.test/app"));
     let tls = config.origin(&"certs.test/app".parse().unwrap()).tls;
     assert_eq!(tls.ca_files, [root.path().join("certs.test/ca.crt")]);
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "docker.io"]);
@@ -97,6 +116,7 @@ fn containerd_1_reports_its_legacy_tables() {
             ("tenant.test/app", Scheme::Https, "tenant.test/v2/app", false),
         ],
     );
+    assert!(has_mirrors(&config, "tenant.test/app") && !has_mirrors(&config, "own.test/app"));
     let tls = config.origin(&"a.test/app".parse().unwrap()).tls;
     assert_eq!(tls, Tls { ca_files: vec!["/a.pem".into()], ..Tls::default() });
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "a.test"]);
@@ -144,6 +164,7 @@ fn crio_takes_the_longest_prefix_and_its_drop_ins() {
             ("lab.test:5000/app", Scheme::Either, "lab.test:5000/v2/app", false),
         ],
     );
+    assert!(has_mirrors(&config, "tenant.cloud.test/app") && !has_mirrors(&config, "lab.test/app"));
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*.cloud.test", "a.test"]);
     assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["b.test"]);
 }

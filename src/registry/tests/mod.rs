@@ -5,6 +5,7 @@ mod authentication;
 pub mod fake;
 mod hostile;
 mod possession;
+mod tags;
 mod tls;
 
 use serde_json::json;
@@ -40,6 +41,7 @@ pub fn query(host: &str) -> Query {
         repository: format!("{host}/team/app").parse().unwrap(),
         manifest: "v1".to_owned(),
         credentials: login(PASSWORD),
+        uses_runtime_password: false,
         namespace: "default".to_owned(),
     }
 }

@@ -89,6 +89,9 @@ impl State {
         if let Some(refusal) = self.refusal(path, seen) {
             return refusal;
         }
+        if url_path.ends_with("/tags/list") {
+            return Reply::new(200, &[], json!({"tags": self.store.tags(path)}).to_string());
+        }
         match self.store.get(path, name) {
             Some(object) if object.is_held || seen.method == Method::HEAD => {
                 let json: Value = serde_json::from_slice(&object.bytes).unwrap_or_default();

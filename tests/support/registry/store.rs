@@ -80,6 +80,11 @@ impl Store {
         under(path).or_else(|| under(EVERY_REPOSITORY))
     }
 
+    pub fn tags(&self, path: &str) -> Vec<&str> {
+        let names = self.0.keys().filter(|(of, _)| of == path || of == EVERY_REPOSITORY);
+        names.map(|(_, name)| name.as_str()).filter(|name| !name.contains(':')).collect()
+    }
+
     fn insert(&mut self, path: &str, name: &str, object: Object) {
         self.0.insert((path.to_owned(), name.to_owned()), object);
     }

@@ -1,0 +1,53 @@
+//! Finds any manifest that a repository gives, for when the one that we know is gone.
+
+use http::Method;
+use serde::Deserialize;
+
+use super::blocking::off_thread;
+use super::content;
+use super::session::Session;
+use super::transport::read_body;
+use crate::policy::{Diagnosis, Failure};
+
+const MAX_KNOWN_TAGS: usize = 3;
+const MAX_LIST_BYTES: usize = 4 << 20;
+
+pub async fn offers_any(session: &mut Session, known: &[String]) -> Result<(), Diagnosis> {
+    let known = &known[..known.len().min(MAX_KNOWN_TAGS)];
+    for tag in known {
+        match content::offers(session, tag).await {
+            Err(diagnosis) if diagnosis.failure == Failure::NotFound => {}
+            answer => return answer,
+        }
+    }
+    let listed = match listed(session).await {
+        // Listing can be a right of its own. After a 404, its refusal says nothing about pulling.
+        Err(refusal) if refusal.failure != Failure::Outage && !known.is_empty() => Vec::new(),
+        other => other?,
+    };
+    // The list alone proves nothing: some registries show it to those who may not pull.
+    match listed.iter().find(|tag| is_tag(tag) && !known.contains(tag)) {
+        Some(tag) => content::offers(session, tag).await,
+        None => Err(Diagnosis::of_http_status(404)),
+    }
+}
+
+/// The first page.
+async fn listed(session: &mut Session) -> Result<Vec<String>, Diagnosis> {
+    #[derive(Deserialize)]
+    struct List {
+        tags: Vec<String>,
+    }
+
+    let body = read_body(session.fetch(Method::GET, "tags", "list").await?, MAX_LIST_BYTES).await?;
+    let list = off_thread(move || serde_json::from_slice::<List>(&body).ok()).await;
+    Ok(list.map(|list| list.tags).unwrap_or_default())
+}
+
+/// The host chose this text, and it becomes part of a URL.
+fn is_tag(text: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    text.len() <= 128
+        && text.starts_with(is_word)
+        && text.chars().all(|c| is_word(c) || matches!(c, '.' | '-'))
+}
