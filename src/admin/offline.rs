@@ -9,12 +9,12 @@ use tonic::Status;
 use super::explain::Use;
 use super::views::{self, Lens};
 use crate::audit::{self, Event, Line};
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::guard::LastEvents;
 use crate::image::{ImageId, Reference};
 use crate::kubelet;
 use crate::ledger::{ModeOverride, StateDir};
-use crate::policy::{Change, Pod, PodUid, Policy, Reason, Record, Revocation, Rules};
+use crate::policy::{Change, Pod, PodUid, Policy, Reason, Record, Rules};
 use crate::proto::admin as api;
 
 const EVENTS_READ: usize = 200;
@@ -49,11 +49,8 @@ impl Files {
         let unreadable = contents.unreadable.into_iter().map(|id| (id, Record::default()));
         let mut records: BTreeMap<_, _> = contents.records.into_iter().chain(unreadable).collect();
         let (rules, node) = (config.rules(), contents.node.unwrap_or_default());
-        let if_due = |entry: &config::Revocation| {
-            let before = node.cutoff(entry.before, Timestamp::now())?;
-            Some(Revocation::configured(entry.selector(), before))
-        };
-        let revocations = Vec::from_iter(config.revocations.iter().filter_map(if_due));
+        let revocations =
+            Vec::from_iter(config.revocations_due(Timestamp::now()).map(|(_, it)| it));
         // What the daemon will do when it starts.
         for change in revocations.iter().map(Change::Revoked).chain([Change::RulesChanged(&rules)])
         {

@@ -21,7 +21,7 @@ pub use values::{ByteSize, Endpoint, KubeconfigChoice, Period, SecretName};
 use crate::image::{Host, RepositoryPattern};
 pub use crate::policy::Verify;
 use crate::policy::{
-    Lifetime, Mode, NamespacePattern, PreloadPolicy, RegistryRules, Rules, Selector,
+    self, Lifetime, Mode, NamespacePattern, PreloadPolicy, RegistryRules, Rules, Selector,
 };
 
 /// Every setting. `docs/configuration.md` describes each.
@@ -111,6 +111,15 @@ impl Config {
             registries: registries.collect(),
             trusted_registries: self.trusted_registries.clone(),
         }
+    }
+
+    /// The entries of `revocations` whose time has come.
+    pub fn revocations_due(
+        &self,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (&Revocation, policy::Revocation)> {
+        let due = self.revocations.iter().filter(move |entry| entry.before <= now);
+        due.map(|entry| (entry, policy::Revocation::configured(entry.selector(), entry.before)))
     }
 
     /// These settings, with `other`'s for those that can keep the daemon from starting.

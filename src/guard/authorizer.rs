@@ -1,6 +1,5 @@
 //! The guard's one way to `policy`: it adds the rules, the time and the record to each question.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,16 +12,13 @@ use crate::image::ImageId;
 use crate::ledger::{Ledger, Moment};
 use crate::policy::{
     AdoptedSecrets, Answer, Change, Diagnosis, Effect, Evidence, Failure, Login, Mode, Pod, Policy,
-    ProofState, Reason, Record, Revocation, Rules, Selector,
+    ProofState, Reason, RecentRevocations, Record, Revocation, Rules,
 };
-
-const MAX_RECENT_REVOCATIONS: usize = 64;
 
 pub struct Authorizer {
     ledger: Arc<Ledger>,
     settings: RwLock<Arc<Settings>>,
-    /// By uptime. They also end the proofs that were on their way then.
-    recent_revocations: Mutex<VecDeque<(Duration, Revocation)>>,
+    recent_revocations: Mutex<RecentRevocations>,
 }
 
 pub struct Settings {
@@ -112,51 +108,29 @@ impl Authorizer {
         self.ledger.apply(id, Change::AdoptionAnswered(answers, &revocations));
     }
 
-    pub fn revoke(&self, revocation: Revocation) {
-        self.ledger.apply_to_all(Change::Revoked(&revocation));
-        self.remember(revocation);
+    /// Returns the effects on the records that changed.
+    pub fn revoke(&self, revocation: Revocation) -> Vec<Effect> {
+        let effects = self.ledger.apply_to_all(Change::Revoked(&revocation));
+        let now = self.now();
+        if !effects.is_empty() || !revocation.stays_in_force() {
+            let ended = effects.iter().flat_map(|effect| &effect.ended_proofs);
+            self.recent_revocations.lock().add(now.uptime, revocation, ended);
+        }
+        effects
     }
 
     /// Returns the entries of `revocations` that ended something, and what they ended.
     pub fn apply_configured_revocations(&self) -> Vec<(config::Revocation, Vec<Effect>)> {
-        let mut applied = Vec::new();
-        for (entry, revocation) in self.configured_revocations() {
-            let effects = self.ledger.apply_to_all(Change::Revoked(&revocation));
-            if !effects.is_empty() {
-                let ended = effects.iter().flat_map(|effect| &effect.ended_proofs);
-                revocation.echo(ended).into_iter().for_each(|echo| self.remember(echo));
-                applied.push((entry, effects));
-            }
-        }
-        applied
-    }
-
-    fn configured_revocations(&self) -> Vec<(config::Revocation, Revocation)> {
-        let entries = &self.settings().config.revocations;
-        let cutoffs = self.ledger.cutoffs(entries.iter().map(|entry| entry.before));
-        let if_due = |entry: &config::Revocation| {
-            let before = *cutoffs.get(&entry.before)?;
-            Some((entry.clone(), Revocation::configured(entry.selector(), before)))
-        };
-        entries.iter().filter_map(if_due).collect()
+        let settings = self.settings();
+        let due = settings.config.revocations_due(self.now().time);
+        let applied = due.map(|(entry, revocation)| (entry.clone(), self.revoke(revocation)));
+        applied.filter(|(_, effects)| !effects.is_empty()).collect()
     }
 
     fn revocations_since(&self, uptime: Duration) -> Vec<Revocation> {
-        let configured = self.configured_revocations().into_iter().map(|(_, it)| it);
-        let recent = self.recent_revocations.lock();
-        let since = recent.iter().filter(|(at, _)| *at >= uptime);
-        configured.chain(since.map(|(_, it)| it.clone())).collect()
-    }
-
-    fn remember(&self, revocation: Revocation) {
-        let now = self.now();
-        let mut recent = self.recent_revocations.lock();
-        recent.push_back((now.uptime, revocation));
-        if recent.len() > MAX_RECENT_REVOCATIONS {
-            // The oldest two merge into one that ends at least as much.
-            recent.pop_front();
-            recent[0].1 = Revocation::commanded(Selector::Everything, false);
-        }
+        let settings = self.settings();
+        let configured = settings.config.revocations_due(self.now().time).map(|(_, it)| it);
+        configured.chain(self.recent_revocations.lock().since(uptime).cloned()).collect()
     }
 }
 

@@ -97,7 +97,6 @@ impl CredentialSources {
             let of_node = self.of_node(&name.repository).await;
             found.extend(own.chain(of_node).map(|credentials| (credentials, repository.clone())));
         } else {
-            // The pod named an ID. Its credentials go only where they have pulled this image before.
             for (holder, repository) in self.earlier_pulls(&secrets, image.id) {
                 let mut own = self.in_secrets(spec, &secrets, &repository).into_iter();
                 found.extend(own.find(|own| own.holder == holder).zip(Some(repository)));
@@ -218,8 +217,7 @@ impl CredentialSources {
         let all = secrets.keyrings.iter().flat_map(|(_, keyring)| keyring.all());
         let own: HashSet<_> = all.map(|login| Holder::Pod(self.authorizer.hash(login))).collect();
         self.authorizer.ask(id, |_, record| {
-            let theirs = record.proofs().iter().rev().filter(|proof| own.contains(&proof.holder));
-            theirs.take(MAX_CANDIDATES + 1).map(|it| (it.holder, it.repository.clone())).collect()
+            record.repositories_pulled_by(|it| own.contains(it)).take(MAX_CANDIDATES + 1).collect()
         })
     }
 }

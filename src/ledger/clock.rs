@@ -1,19 +1,15 @@
-//! The time for proofs and grants. No step of the wall clock makes a proof last longer, and a step
-//! that is put right leaves every time as it was.
+//! The time for proofs and grants, and the steps that the wall clock makes.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
-use serde::{Deserialize, Serialize};
 
-use crate::policy::{Change, TimeShift};
+use crate::policy::ClockStep;
 
 /// Two clocks are never read at quite the same instant.
 const NOISE: SignedDuration = SignedDuration::from_secs(1);
-/// Time servers make steps of up to this size in the usual course of things.
-const SMALL_STEP: SignedDuration = SignedDuration::from_mins(1);
 
 /// A reading of the wall clock, and of the time since boot, which nobody can set.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,76 +43,38 @@ pub struct Clock {
     anchor: Mutex<Moment>,
 }
 
-/// The wall clock was set.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Step {
-    pub to: Timestamp,
-    pub by: SignedDuration,
-    /// So `by` may include time that really passed.
-    pub while_down: bool,
-}
-
 impl Clock {
     pub fn new(read: ReadClocks) -> Self {
         Self { anchor: Mutex::new(read()), read }
     }
 
     /// The time, and the step that the wall clock has made since the last reading.
-    pub fn read(&self) -> (Moment, Option<Step>) {
+    pub fn read(&self) -> (Moment, Option<ClockStep>) {
         let mut anchor = self.anchor.lock();
         let now = (self.read)();
         let expected = anchor.time_at(now.uptime);
-        let step = Step::between(expected, now.time, false);
+        let step = step_between(expected, now.time, false);
         let time = if step.is_some() { now.time } else { now.time.max(expected) };
         *anchor = Moment { time, ..now };
         (*anchor, step)
     }
 
-    /// Takes up from an earlier run, by which it must be `at_least` this late.
-    pub fn resume(&self, at_least: Timestamp) -> Option<Step> {
+    /// Takes up from an earlier run, as of the last reading. `at_least` says how late that must be.
+    pub fn resume(
+        &self,
+        at_least: impl FnOnce(Moment) -> Timestamp,
+    ) -> (Moment, Option<ClockStep>) {
         let mut anchor = self.anchor.lock();
-        let step = Step::between(at_least, anchor.time, true);
+        let at_least = at_least(*anchor);
+        let step = step_between(at_least, anchor.time, true);
         if step.is_none() {
             anchor.time = anchor.time.max(at_least);
         }
-        step
+        (*anchor, step)
     }
 }
 
-impl Step {
-    fn between(expected: Timestamp, to: Timestamp, while_down: bool) -> Option<Self> {
-        let by = to.duration_since(expected);
-        (by.abs() > NOISE).then_some(Self { to, by, while_down })
-    }
-
-    /// What must happen to the stored times. `last` is the latest large step that still stands.
-    ///
-    /// A step forward ages the proofs, since that time may really have passed. A step back takes
-    /// them along, so that they keep their age. A step that puts the last one right undoes it.
-    pub fn changes(self, last: &mut Option<Self>) -> Vec<Change<'static>> {
-        let shift = |since, by| Change::ClockStepped(TimeShift { since, by });
-        let undone = last.take_if(|last| (last.by + self.by).abs() <= last.by.abs() / 10);
-        let mut changes = Vec::new();
-        let mut rest = self.by;
-        match undone {
-            Some(forward) if forward.by.is_positive() => {
-                // Only what was made since then has a wrong time.
-                let midway = forward.to.checked_sub(forward.by / 2).unwrap_or(Timestamp::MIN);
-                changes.push(shift(midway, self.by.max(-forward.by)));
-                rest += forward.by;
-            }
-            Some(back) => changes.push(shift(Timestamp::MIN, self.by.min(-back.by))),
-            None if self.by.abs() > SMALL_STEP => *last = Some(self),
-            None => {}
-        }
-        if rest.is_negative() {
-            changes.push(shift(Timestamp::MIN, rest));
-        }
-        let is_guess = undone.is_some_and(|undone| undone.while_down || self.while_down);
-        if is_guess || (self.while_down && self.by < -SMALL_STEP) {
-            changes.push(Change::AgesLost);
-        }
-        changes
-    }
+fn step_between(expected: Timestamp, to: Timestamp, while_down: bool) -> Option<ClockStep> {
+    let by = to.duration_since(expected);
+    (by.abs() > NOISE).then_some(ClockStep { to, by, while_down })
 }

@@ -1,6 +1,5 @@
 //! The state folder's files and their format. `docs/formats.md` describes them.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -13,12 +12,11 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::arrivals::PullScope;
-use super::clock::Step;
 #[cfg(test)]
 use super::simulation;
 use crate::credentials::HashKey;
 use crate::image::ImageId;
-use crate::policy::{Change, Mode, Record, SharedNames};
+use crate::policy::{Change, ClockStep, Mode, Record, SharedNames};
 
 pub const FORMAT: u32 = 1;
 
@@ -41,20 +39,9 @@ pub struct NodeState {
     /// The time since that boot when `clock` was read, to tell how long we were down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uptime: Option<Duration>,
-    /// The latest large step of the wall clock, until it is put right.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub clock_step: Option<Step>,
-    /// For each `before` in `revocations` that has come, that time as it has moved with the proofs.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub cutoffs: BTreeMap<Timestamp, Timestamp>,
-}
-
-impl NodeState {
-    /// Proofs older than this are ended by a revocation with this `before`, once it has come.
-    pub fn cutoff(&self, before: Timestamp, now: Timestamp) -> Option<Timestamp> {
-        (before <= now)
-            .then(|| self.cutoffs.get(&before).map_or(before, |moved| before.min(*moved)))
-    }
+    /// The large steps of the wall clock that have not been put right.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clock_steps: Vec<ClockStep>,
 }
 
 /// A mode set by `pullproof mode`, which beats the configured one.

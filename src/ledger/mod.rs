@@ -16,11 +16,10 @@ mod simulation;
 mod tests;
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -33,9 +32,9 @@ pub use simulation::SimulatedDisk;
 
 use crate::credentials::{AuthHash, Credentials, HashKey};
 use crate::image::{Image, ImageId};
-use crate::policy::{Change, Effect, Record};
+use crate::policy::{Change, ClockStep, Effect, Record};
 use arrivals::{Arrivals, Origin};
-use clock::{Clock, Step};
+use clock::Clock;
 use files::Marker;
 use index::Index;
 use writer::Writer;
@@ -79,22 +78,6 @@ impl Ledger {
             self.follow(step, now);
         }
         now
-    }
-
-    /// [`NodeState::cutoff`] for each of these times that has come. From now on they move with the
-    /// proofs, so that no step of the clock puts a newer proof before one of them.
-    pub fn cutoffs(
-        &self,
-        times: impl Iterator<Item = Timestamp>,
-    ) -> BTreeMap<Timestamp, Timestamp> {
-        let now = self.now().time;
-        let mut node = self.index.node.lock();
-        let due =
-            BTreeMap::from_iter(times.filter_map(|time| Some((time, node.cutoff(time, now)?))));
-        if std::mem::replace(&mut node.cutoffs, due.clone()) != due {
-            self.save(None);
-        }
-        due
     }
 
     pub fn contains(&self, id: ImageId) -> bool {
@@ -254,20 +237,15 @@ impl Ledger {
         }
     }
 
-    fn follow(&self, step: Step, now: Moment) {
-        let mut node = self.index.node.lock().clone();
-        for change in step.changes(&mut node.clock_step) {
-            match change {
-                Change::ClockStepped(shift) => {
-                    node.cutoffs.values_mut().for_each(|it| shift.apply(it))
-                }
-                _ => tracing::warn!("the age of proofs is unknown, so each is due for a recheck"),
+    fn follow(&self, step: ClockStep, now: Moment) {
+        let changes = step.changes(&mut self.index.node.lock().clock_steps);
+        for change in changes {
+            if matches!(change, Change::AgesLost) {
+                tracing::warn!("the age of proofs is unknown, so each is due for a recheck");
             }
             self.apply_to_all(change);
         }
-        self.update_node(|it| {
-            *it = NodeState { clock: now.time, uptime: Some(now.uptime), ..node }
-        });
+        self.update_node(|node| (node.clock, node.uptime) = (now.time, Some(now.uptime)));
     }
 
     fn update_node(&self, change: impl FnOnce(&mut NodeState)) {

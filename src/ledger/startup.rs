@@ -135,14 +135,17 @@ impl Ledger {
 
     /// Within one boot, the uptime tells how long we were down whatever the wall clock did.
     fn resume_clock(&self) {
-        let (node, now) = (self.index.node.lock().clone(), self.now());
-        let last_seen = Moment { time: node.clock, uptime: node.uptime.unwrap_or(now.uptime) };
-        let mut at_least = last_seen.time_at(now.uptime);
+        let node = self.index.node.lock().clone();
+        let mut newest = node.clock;
         self.read_all(|_, record| {
-            at_least = record.proofs().iter().map(|proof| proof.at).fold(at_least, Ord::max);
+            newest = record.proofs().iter().map(|proof| proof.at).fold(newest, Ord::max);
         });
-        let has_run_before = at_least != jiff::Timestamp::default();
-        if let Some(step) = self.clock.resume(at_least).filter(|_| has_run_before) {
+        let (now, step) = self.clock.resume(|now| {
+            let last_seen = Moment { time: node.clock, uptime: node.uptime.unwrap_or(now.uptime) };
+            last_seen.time_at(now.uptime).max(newest)
+        });
+        let has_run_before = newest != jiff::Timestamp::default();
+        if let Some(step) = step.filter(|_| has_run_before) {
             if step.by.is_negative() {
                 tracing::warn!("the clock went back by at least {:#}", -step.by);
             }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
 
 use super::startup::LedgerError;
@@ -246,23 +246,30 @@ async fn a_clock_that_goes_back_never_makes_a_proof_younger() {
 }
 
 #[tokio::test]
-async fn a_step_back_puts_no_newer_proof_before_an_old_revocation() {
-    for restarts in [false, true] {
-        let node = Node::new();
-        let (mut ledger, before) = (node.load(), Timestamp::now() - SignedDuration::from_hours(1));
-        ledger.cutoffs([before].into_iter());
-        pull(&ledger, &image(1)).await;
-        node.clock_offset_hours.store(10, Ordering::SeqCst);
-        ledger.keep_time();
-        node.clock_offset_hours.store(5, Ordering::SeqCst);
-        if restarts {
-            ledger.close().await;
-            drop(ledger);
-            ledger = node.load();
-        }
-        let cutoff = ledger.cutoffs([before].into_iter())[&before];
-        assert_eq!(proofs(&ledger, &image(1))[0].at.duration_since(cutoff).as_hours(), 1);
-    }
+async fn a_reboot_does_not_hide_that_a_jump_of_the_clock_is_put_right() {
+    let node = Node::with_pulled(&image(1)).await;
+    let ledger = node.load();
+    node.clock_offset_hours.store(720, Ordering::SeqCst);
+    ledger.update_node(|state| state.boot = Some("earlier".into()));
+    ledger.close().await;
+    drop(ledger);
+    node.clock_offset_hours.store(721, Ordering::SeqCst);
+    let ledger = node.load();
+    node.clock_offset_hours.store(1, Ordering::SeqCst);
+    assert_eq!(ledger.now().time.duration_since(proofs(&ledger, &image(1))[0].at).as_hours(), 1);
+}
+
+#[tokio::test]
+async fn the_clock_may_be_set_while_the_ledger_loads() {
+    let node = Node::with_pulled(&image(1)).await;
+    let (offset, is_set) = (SignedDuration::from_secs(5), AtomicI64::new(0));
+    let clocks = move || {
+        let (now, is_set) = (Moment::now(), is_set.swap(1, Ordering::SeqCst) as i32);
+        Moment { time: now.time - offset * is_set, ..now }
+    };
+    let ledger = Ledger::load(StateDir(node.path("")), node.path("marker"), Box::new(clocks));
+    let ledger = ledger.unwrap();
+    assert!(proofs(&ledger, &image(1))[0].at <= ledger.now().time);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 
 use super::failure::{Diagnosis, Failure};
+use super::holder::Holder;
 use super::proof::{Login, Proof};
 use super::record::Record;
 use super::rules::Rules;
@@ -107,6 +108,16 @@ impl Record {
             return name.repository_among(&self.suppliers, true).cloned();
         }
         name.repository_among(image.repositories(), false).cloned()
+    }
+
+    /// The credentials of a pod that names an ID go only where they have pulled this image before.
+    /// The latest come first.
+    pub fn repositories_pulled_by(
+        &self,
+        is_own: impl Fn(&Holder) -> bool,
+    ) -> impl Iterator<Item = (Holder, Repository)> {
+        let theirs = self.proofs.iter().rev().filter(move |proof| is_own(&proof.holder));
+        theirs.map(|proof| (proof.holder, proof.repository.clone()))
     }
 
     /// Where the runtime found a short name. CRI-O before 1.35.2 says so in what a pull returns.

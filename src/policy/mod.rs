@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock, and nothing elsewhere can change a [`Record`].
 
 mod adoption;
+mod clock_steps;
 mod evidence;
 mod failure;
 mod gate;
@@ -22,6 +23,7 @@ mod verdict;
 mod tests;
 
 pub use adoption::AdoptedSecrets;
+pub use clock_steps::ClockStep;
 pub use evidence::{Evidence, Question, Source};
 pub use failure::{Diagnosis, Failure};
 pub use gate::{Answer, Policy, ProofState, Standing};
@@ -30,8 +32,8 @@ pub use mode::{Outcome, Prospects};
 pub use pod::{Pod, PodUid};
 pub use proof::{Basis, Login, Proof};
 pub use record::Record;
-pub use revocation::{Revocation, Selector};
+pub use revocation::{RecentRevocations, Revocation, Selector};
 pub use rules::{Lifetime, Mode, NamespacePattern, PreloadPolicy, RegistryRules, Rules, Verify};
 pub use sharing::SharedNames;
-pub use transitions::{Change, Effect, TimeShift};
+pub use transitions::{Change, Effect};
 pub use verdict::{Reason, Verdict};

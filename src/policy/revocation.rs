@@ -1,6 +1,8 @@
 //! What an operator's revocation ends.
 
+use std::collections::VecDeque;
 use std::fmt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -9,6 +11,8 @@ use super::pod::PodUid;
 use super::proof::{Basis, Grant, Proof};
 use super::record::Record;
 use crate::image::{ImageId, RepositoryPattern};
+
+const MAX_RECENT: usize = 64;
 
 /// Ends the selected proofs, their grace, and the grants that rest on them.
 #[derive(Clone, Debug)]
@@ -51,12 +55,9 @@ impl Revocation {
         Self { selector, before: Timestamp::MAX, restricts }
     }
 
-    /// The passwords that a Secret was found to hold may be on their way under another Secret's
-    /// name. This ends those too.
-    pub fn echo<'a>(&self, ended: impl Iterator<Item = &'a Proof>) -> Option<Self> {
-        let hashes = ended.filter_map(|proof| Some(proof.holder.hash()?.to_string()));
-        let is_of_secret = matches!(self.selector, Selector::Secret(_));
-        is_of_secret.then(|| Self::configured(Selector::Hashes(hashes.collect()), self.before))
+    /// An entry of `revocations` is applied again and again, so nobody need remember it.
+    pub fn stays_in_force(&self) -> bool {
+        self.before != Timestamp::MAX
     }
 
     /// Whether it ends this proof, which need not be in the record yet.
@@ -89,6 +90,35 @@ impl Revocation {
                     && (is_unknown || proof.secrets.iter().any(|it| **it == **secret))
             }
         }
+    }
+}
+
+/// Revocations by uptime. They also end the proofs that were on their way then.
+#[derive(Default)]
+pub struct RecentRevocations(VecDeque<(Duration, Revocation)>);
+
+impl RecentRevocations {
+    pub fn add<'a>(
+        &mut self,
+        uptime: Duration,
+        mut revocation: Revocation,
+        ended: impl Iterator<Item = &'a Proof>,
+    ) {
+        if let Selector::Secret(_) = revocation.selector {
+            // The passwords that it held may be on their way under another Secret's name.
+            let hashes = ended.filter_map(|proof| Some(proof.holder.hash()?.to_string()));
+            revocation.selector = Selector::Hashes(hashes.collect());
+        }
+        self.0.push_back((uptime, revocation));
+        if self.0.len() > MAX_RECENT {
+            // The oldest two merge into one that ends at least as much.
+            self.0.pop_front();
+            self.0[0].1 = Revocation::commanded(Selector::Everything, false);
+        }
+    }
+
+    pub fn since(&self, uptime: Duration) -> impl Iterator<Item = &Revocation> {
+        self.0.iter().filter(move |(at, _)| *at >= uptime).map(|(_, revocation)| revocation)
     }
 }
 

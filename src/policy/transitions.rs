@@ -84,8 +84,8 @@ impl Record {
                     counts.then(|| self.credit(proof, login, evidence.source, policy.now));
                 counts
             }
-            Change::PullFailed(login, Failure::Denied, began) => self.deny(login, began),
-            Change::PullFailed(..) => false,
+            Change::PullFailed(_, Failure::Outage, _) => false,
+            Change::PullFailed(login, failure, began) => self.refute(login, failure, began),
             Change::Presented(policy, login, answer) => {
                 effect.passes = policy.admission(login, answer, self);
                 effect.passes.is_some_and(|reason| self.grant_on_proof(login, reason, policy.now))
@@ -142,13 +142,22 @@ impl Record {
         Reason::Pulled
     }
 
-    /// A denial ends the proof. It also ends the grace given to pods that did not wait for it.
-    fn deny(&mut self, login: &Login, asked: Timestamp) -> bool {
-        let is_too_hasty = |_: &PodUid, grant: &mut Grant| {
-            grant.in_grace && grant.at >= asked && grant.rests_on(login.holder, &login.repository)
+    /// There was no outage, so the pods that did not wait for this answer lose their grace. A
+    /// denial also ends the proof.
+    fn refute(&mut self, login: &Login, failure: Failure, asked: Timestamp) -> bool {
+        // A tenant can make its own check fail, but only the registry can deny it.
+        let is_reached = |grant: &Grant| {
+            failure == Failure::Denied
+                || login.pod.as_ref().is_some_and(|pod| pod.namespace == grant.namespace)
         };
-        let ended_grants = self.grants.extract_if(.., is_too_hasty).count();
-        self.remove_proof(login.holder, &login.repository).is_some() || ended_grants > 0
+        let is_too_hasty = |_: &PodUid, grant: &mut Grant| {
+            let rests_on_it = grant.rests_on(login.holder, &login.repository);
+            rests_on_it && grant.in_grace && grant.at >= asked && is_reached(grant)
+        };
+        let ends_grants = self.grants.extract_if(.., is_too_hasty).count() > 0;
+        let ends_proof = failure == Failure::Denied
+            && self.remove_proof(login.holder, &login.repository).is_some();
+        ends_grants || ends_proof
     }
 
     /// The grant keeps a copy of the proof that names this pod's Secret and workload.
@@ -217,7 +226,7 @@ impl Record {
 }
 
 impl TimeShift {
-    pub fn apply(self, time: &mut Timestamp) {
+    fn apply(self, time: &mut Timestamp) {
         if *time >= self.since {
             *time = time.checked_add(self.by).unwrap_or(Timestamp::MIN);
         }

@@ -89,3 +89,19 @@ async fn a_late_denial_ends_only_the_grace_that_was_given_while_it_was_awaited()
     assert!(!it.runs(&awaiting).await);
     assert!(it.runs(&in_outage).await && it.runs(&it.owner).await);
 }
+
+#[tokio::test]
+async fn one_tenants_stuck_check_is_not_anothers_though_they_share_a_password() {
+    let it = Pulled::new().await;
+    let bob = it.node.registry.user("bob", "bob-secret");
+    let hanging = it.node.runtime.hold_next("PullImage");
+    let [stuck, honest] = ["a", "b"].map(|name| it.pod(name).namespace(name).credentials(&bob));
+    let later = async {
+        hanging.reached().await;
+        it.node.kubelet.start(&honest).await.unwrap();
+    };
+    tokio::select! {
+        _ = it.node.kubelet.start(&stuck) => panic!("the second pod waited for the first"),
+        () = later => {}
+    }
+}

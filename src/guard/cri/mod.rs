@@ -67,7 +67,15 @@ impl Handlers {
                 credentials: credentials.clone(),
                 authorizer: authorizer.clone(),
             },
-            pull: PullHandler { pacer, forwarder: Arc::new(forwarder) },
+            pull: PullHandler {
+                pacer,
+                forwarder: Arc::new(forwarder),
+                prover: prover.clone(),
+                reporter: reporter.clone(),
+                inventory: inventory.clone(),
+                credentials: credentials.clone(),
+                authorizer: authorizer.clone(),
+            },
             create: Arc::new(CreateGate {
                 audit_mode: audit_mode.clone(),
                 prover: prover.clone(),

@@ -7,8 +7,11 @@ use super::forwarded_pull::{Pull, PullForwarder};
 use super::pacing::Pacer;
 use crate::audit::{EventKind, Outcome};
 use crate::cluster::PullPolicy;
+use crate::guard::authorizer::Authorizer;
 use crate::guard::callers::Caller;
-use crate::guard::prover::Patience;
+use crate::guard::credentials::CredentialSources;
+use crate::guard::inventory::Inventory;
+use crate::guard::prover::{Patience, Prover};
 use crate::guard::reporter::Reporter;
 use crate::guard::request::ImageRequest;
 use crate::kubelet::{Kubelet, Version};
@@ -23,6 +26,11 @@ const SKIPS_STATUS_FOR_ALWAYS: Version = Version { major: 1, minor: 32 };
 pub struct PullHandler {
     pub pacer: Arc<Pacer>,
     pub forwarder: Arc<PullForwarder>,
+    pub prover: Arc<Prover>,
+    pub reporter: Arc<Reporter>,
+    pub inventory: Arc<Inventory>,
+    pub credentials: Arc<CredentialSources>,
+    pub authorizer: Arc<Authorizer>,
 }
 
 pub struct PullCall {
@@ -44,7 +52,7 @@ impl PullCall {
 
 impl PullHandler {
     pub async fn answer(&self, decoded: PullCall, caller: &Caller, call: Call<'_>) -> Reply {
-        let PullForwarder { reporter, inventory, credentials, authorizer, .. } = &*self.forwarder;
+        let Self { reporter, inventory, credentials, authorizer, .. } = self;
         let PullCall { sandbox, spec, auth } = decoded;
         let sandbox = sandbox.map(|sandbox| inventory.pods.note(sandbox));
         let mode = authorizer.mode_for(sandbox.as_ref().map(|sandbox| &sandbox.pod));
@@ -79,16 +87,11 @@ impl PullHandler {
         if !self.is_surely_not_always(&mut pull.request, kubelet).await {
             return None;
         }
-        let credentials =
-            forwarder.credentials.attribute(&mut pull.request, pull.auth.clone()).await;
+        let credentials = self.credentials.attribute(&mut pull.request, pull.auth.clone()).await;
         let candidate = forwarder.candidate_for_cached(&pull.request, credentials).await?;
-        match forwarder.prover.prove(&candidate, Patience::Brief).await {
+        match self.prover.prove(&candidate, Patience::Brief).await {
             Ok(reason) => {
-                forwarder.reporter.report(candidate.event(
-                    EventKind::Pull,
-                    Outcome::Allowed,
-                    reason,
-                ));
+                self.reporter.report(candidate.event(EventKind::Pull, Outcome::Allowed, reason));
                 Some(reply_with(&cri::PullImageResponse { image_ref: candidate.image.runtime_id }))
             }
             // Only the kubelet's own pull by tag can help.
@@ -106,11 +109,11 @@ impl PullHandler {
         request: &mut ImageRequest,
         kubelet: Option<&Kubelet>,
     ) -> bool {
-        let spec = self.forwarder.credentials.pod_spec(request).await;
+        let spec = self.credentials.pod_spec(request).await;
         match spec.map(|spec| request.pull_policies(&spec)).filter(|it| !it.is_empty()) {
             Some(policies) => !policies.contains(&PullPolicy::Always),
             None => {
-                let configured = self.forwarder.authorizer.settings().config.kubelet_version;
+                let configured = self.authorizer.settings().config.kubelet_version;
                 let version = configured.or(kubelet.and_then(|kubelet| kubelet.version));
                 version.is_some_and(|version| version >= SKIPS_STATUS_FOR_ALWAYS)
             }

@@ -49,6 +49,9 @@ impl Checker {
 
     /// Starts or joins the candidate's check, which outlives this call. Success leaves a proof.
     pub async fn check(self: &Arc<Self>, candidate: &Candidate, patience: Patience) -> CheckResult {
+        if let Some(result) = self.shared.borrow(candidate).await {
+            return result;
+        }
         let check = self.shared.join(candidate).map_or_else(|| self.start(candidate), Ok)?;
         let has_grace =
             self.authorizer.proof_state(candidate).is_some_and(ProofState::survives_outage);

@@ -16,6 +16,7 @@ pub const HOST_HANGS_AFTER: Duration = Duration::from_secs(10);
 pub const CHECK_ENDS_AFTER: Duration = Duration::from_secs(30);
 const CALL_WAITS: Duration = Duration::from_secs(5);
 const WAIT_ON_HANGING_HOST: Duration = Duration::from_secs(1);
+const BORROWER_WAITS: Duration = Duration::from_secs(1);
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
 /// Doubles with each refusal in a row, like the kubelet's own back-off, so we never log in more.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(15);
@@ -31,7 +32,7 @@ pub enum Patience {
 }
 
 pub type CheckResult = Result<(), Refusal>;
-type Key = (Holder, Repository, ImageId);
+type Key = (Holder, Repository, ImageId, Namespace);
 type Namespace = Option<String>;
 
 #[derive(Default)]
@@ -54,11 +55,31 @@ pub struct Check {
 }
 
 impl SharedChecks {
-    /// The candidate's running check, or the failure that is replayed for it.
+    /// Another namespace's answer for the same credentials, if it is a yes or a no that comes at
+    /// once. Anything else may be that tenant's doing.
+    pub async fn borrow(&self, candidate: &Candidate) -> Option<CheckResult> {
+        let is_own = |check: &Check| check.namespace == namespace(candidate);
+        let mut other = {
+            let state = self.0.lock();
+            let current = Vec::from_iter(state.alike(candidate).filter(|it| it.is_current()));
+            if current.iter().any(|check| is_own(check)) {
+                return None;
+            }
+            current.into_iter().max_by_key(|check| (check.was_denied(), check.began))?.clone()
+        };
+        let answer =
+            timeout_at(other.began + BORROWER_WAITS, other.result.wait_for(Option::is_some));
+        let result = answer.await.ok()?.ok()?.clone()?;
+        // The error's text names the other pod's image.
+        match result.map_err(|refusal| refusal.diagnosis) {
+            Err(diagnosis) if diagnosis.failure != Failure::Denied => None,
+            result => Some(result.map_err(Refusal::from)),
+        }
+    }
+
+    /// The running check of the candidate's namespace, or the failure that is replayed for it.
     pub fn join(&self, candidate: &Candidate) -> Option<Check> {
-        let state = self.0.lock();
-        let is_current = |it: &&Check| it.is_running() || it.replay_until > Some(Instant::now());
-        state.checks.get(&key(candidate)).filter(is_current).cloned()
+        self.0.lock().checks.get(&key(candidate)).filter(|it| it.is_current()).cloned()
     }
 
     /// Enters a new check, whose result goes to the sender.
@@ -67,7 +88,7 @@ impl SharedChecks {
         candidate: &Candidate,
     ) -> Result<(Check, watch::Sender<Option<CheckResult>>), Refusal> {
         let (mut state, namespace) = (self.0.lock(), namespace(candidate));
-        let refusals = state.checks.get(&key(candidate)).map_or(0, |check| check.refusals);
+        let refusals = state.alike(candidate).map(|check| check.refusals).max().unwrap_or(0);
         state.make_room(&namespace, &candidate.repository)?;
         let (sender, result) = watch::channel(None);
         let check =
@@ -127,6 +148,14 @@ impl SharedChecks {
 }
 
 impl Check {
+    fn is_current(&self) -> bool {
+        self.is_running() || self.replay_until > Some(Instant::now())
+    }
+
+    fn was_denied(&self) -> bool {
+        matches!(&*self.result.borrow(), Some(Err(it)) if it.diagnosis.failure == Failure::Denied)
+    }
+
     /// A check whose task died counts as over.
     fn is_running(&self) -> bool {
         self.replay_until.is_none() && self.result.has_changed().is_ok()
@@ -134,11 +163,19 @@ impl Check {
 }
 
 impl State {
+    /// The checks of these credentials for this image, in any namespace.
+    fn alike(&self, candidate: &Candidate) -> impl Iterator<Item = &Check> {
+        let (holder, repository, id, _) = key(candidate);
+        let is_alike = move |key: &Key| key.0 == holder && key.1 == repository && key.2 == id;
+        self.checks.iter().filter(move |(key, _)| is_alike(key)).map(|(_, check)| check)
+    }
+
     /// A namespace at its limits loses its own oldest memory, or its own new check.
     fn make_room(&mut self, namespace: &Namespace, repository: &Repository) -> CheckResult {
         let theirs = self.checks.iter().filter(|(_, check)| check.namespace == *namespace);
         let (running, over): (Vec<_>, Vec<_>) = theirs.partition(|(_, check)| check.is_running());
-        let on_host = running.iter().filter(|((_, other, _), _)| other.host() == repository.host());
+        let on_host =
+            running.iter().filter(|((_, other, ..), _)| other.host() == repository.host());
         if on_host.count() >= MAX_RUNNING_PER_NAMESPACE_AND_HOST {
             let cause = format!("{MAX_RUNNING_PER_NAMESPACE_AND_HOST} are running");
             return Err(Diagnosis::new(Failure::TooManyChecks, cause).into());
@@ -158,7 +195,12 @@ pub fn no_answer() -> Refusal {
 }
 
 fn key(candidate: &Candidate) -> Key {
-    (candidate.credentials.holder, candidate.repository.clone(), candidate.image.id)
+    (
+        candidate.credentials.holder,
+        candidate.repository.clone(),
+        candidate.image.id,
+        namespace(candidate),
+    )
 }
 
 fn namespace(candidate: &Candidate) -> Namespace {
