@@ -56,7 +56,7 @@ impl Guard {
         let callers = Arc::new(Callers::default());
         let authorizer = Authorizer::new(config, &ledger);
         let credentials = CredentialSources::new(&cluster, &callers, &runtime, &authorizer);
-        let inventory = Inventory::new(&runtime, &ledger, &credentials, &authorizer);
+        let inventory = Inventory::new(&runtime, &ledger, &audit, &credentials, &authorizer);
         let reporter = Reporter::new(&audit, &metrics, &inventory, &authorizer);
         let prover = Prover::new(&runtime, &reporter, &inventory, &credentials, &authorizer);
         let audit_mode = AuditMode::new(&prover, &reporter, &inventory, &credentials, &authorizer);

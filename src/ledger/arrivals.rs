@@ -1,40 +1,15 @@
-//! Could a pull have brought this image? Only if not may it count as preloaded.
+//! Keeps track of the pulls and the mishaps that can have brought an image, for `policy` to judge.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::image::{Image, ImageId, Repository};
-
-/// Runtimes store an image and then fail, or finish after a cancel.
-const AFTERMATH: Duration = Duration::from_secs(60);
-
-/// The images that a pull can bring.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PullScope {
-    Repository(Repository),
-    /// A finished pull always leaves a digest, and on containerd an import does not.
-    Digested,
-    Anything,
-}
-
-impl PullScope {
-    /// containerd lists an image by ID a moment before it has a name.
-    fn covers(&self, image: &Image) -> bool {
-        match self {
-            Self::Repository(pulled) => {
-                image.names.is_empty() || image.repositories().any(|name| name == pulled)
-            }
-            Self::Digested => image.names.iter().any(|name| name.digest.is_some()),
-            Self::Anything => true,
-        }
-    }
-}
+use super::files::{NodeState, StoredDoubt};
+use crate::image::{Image, ImageId};
+use crate::policy::{BRIEF_DOUBT, Doubts, LONG_DOUBT, Origin, Scope};
 
 /// A pull in flight.
 pub struct PullTicket {
@@ -43,7 +18,7 @@ pub struct PullTicket {
 }
 
 impl PullTicket {
-    pub(super) fn issue(arrivals: &Arc<Mutex<Arrivals>>, scope: PullScope) -> Self {
+    pub(super) fn issue(arrivals: &Arc<Mutex<Arrivals>>, scope: Scope) -> Self {
         let mut locked = arrivals.lock();
         locked.issued += 1;
         let number = locked.issued;
@@ -61,43 +36,30 @@ impl Drop for PullTicket {
     }
 }
 
-#[derive(PartialEq)]
-pub(super) enum Origin {
-    Preloaded,
-    MaybePulled,
-    /// Gets no record until it has a name, or the pulls in flight have ended.
-    Undecided,
-}
-
-#[derive(Default)]
 pub(super) struct Arrivals {
+    pub doubts: Doubts,
+    /// No listing has been applied to this ledger yet.
+    pub is_new: bool,
+    /// Doubts are timed from here.
+    started: Instant,
     issued: u64,
-    in_flight: HashMap<u64, PullScope>,
-    /// A doubt outlasts its time until a later listing has given every image a record.
-    doubts: HashMap<PullScope, Instant>,
-    unreadable: HashSet<ImageId>,
+    in_flight: HashMap<u64, Scope>,
     pulled: HashSet<ImageId>,
 }
 
 impl Arrivals {
-    pub fn doubt(&mut self, scope: PullScope) {
-        self.doubts.insert(scope, Instant::now() + AFTERMATH);
+    pub fn new() -> Self {
+        let (doubts, in_flight, pulled) = Default::default();
+        Self { doubts, is_new: false, started: Instant::now(), issued: 0, in_flight, pulled }
     }
 
-    pub fn note_unreadable(&mut self, ids: impl IntoIterator<Item = ImageId>) {
-        self.unreadable.extend(ids);
+    pub fn doubt(&mut self, scope: Scope) {
+        let until = self.started.elapsed() + scope.lasts();
+        self.doubts.cast(scope, until);
     }
 
-    pub fn origin_of(&self, image: &Image) -> Origin {
-        if self.unreadable.contains(&image.id) || self.doubts.keys().any(|d| d.covers(image)) {
-            Origin::MaybePulled
-        } else if !self.in_flight.values().any(|pull| pull.covers(image)) {
-            Origin::Preloaded
-        } else if image.names.is_empty() {
-            Origin::Undecided
-        } else {
-            Origin::MaybePulled
-        }
+    pub fn origin_of(&self, image: &Image) -> Option<Origin> {
+        self.doubts.origin_of(image, self.in_flight.values(), self.is_new)
     }
 
     pub fn end_pull(&mut self, ticket: &PullTicket, id: ImageId) {
@@ -113,19 +75,36 @@ impl Arrivals {
         self.pulled.contains(&id)
     }
 
-    /// Lifts the doubts that ended before the listing began. Returns the unreadable records,
-    /// which can now be replaced or deleted.
-    pub fn end_listing(&mut self, began: Instant) -> HashSet<ImageId> {
-        self.doubts.retain(|_, until| *until > began);
-        std::mem::take(&mut self.unreadable)
+    pub fn end_listing(&mut self, began: Instant) {
+        self.doubts.lift(began - self.started);
+        self.is_new = false;
     }
 
     pub fn next_doubt_ends(&self) -> Option<Instant> {
-        self.doubts.values().min().copied()
+        self.doubts.iter().map(|(_, until)| self.started + until).min()
     }
 
-    /// The doubts that the next start inherits.
-    pub fn close(&self) -> Vec<PullScope> {
-        self.doubts.keys().chain(self.in_flight.values()).cloned().collect()
+    /// The next start inherits the doubts, and takes the pulls in flight for failed.
+    pub fn store_in(&self, node: &mut NodeState) {
+        let left =
+            self.doubts.iter().map(|(it, end)| (it, end.saturating_sub(self.started.elapsed())));
+        let all = left.chain(self.in_flight.values().map(|scope| (scope, scope.lasts())));
+        let stored = |(scope, left): (&Scope, Duration)| StoredDoubt {
+            scope: scope.clone(),
+            seconds_left: left.as_secs(),
+        };
+        node.timed_doubts = all.map(stored).collect();
+        let widened = node.timed_doubts.iter().filter_map(|doubt| doubt.scope.for_format_1());
+        node.doubts = Vec::from_iter(BTreeSet::from_iter(widened));
+    }
+
+    /// The time while we were down does not count.
+    pub fn inherit(&mut self, node: &NodeState) {
+        let untimed = node.doubts.iter().filter(|_| node.timed_doubts.is_empty());
+        let timed = node.timed_doubts.iter().map(|it| (&it.scope, it.seconds_left));
+        for (scope, seconds) in untimed.map(|scope| (scope, 0)).chain(timed) {
+            let left = Duration::from_secs(seconds).clamp(BRIEF_DOUBT, LONG_DOUBT);
+            self.doubts.cast(scope.clone(), self.started.elapsed() + left);
+        }
     }
 }

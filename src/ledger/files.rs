@@ -11,12 +11,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::arrivals::PullScope;
 #[cfg(test)]
 use super::simulation;
 use crate::credentials::HashKey;
 use crate::image::ImageId;
-use crate::policy::{Change, ClockStep, Mode, Record, SharedNames};
+use crate::policy::{Change, ClockStep, Mode, Record, Scope, SharedNames};
 
 pub const FORMAT: u32 = 1;
 
@@ -29,8 +28,10 @@ pub struct NodeState {
     pub clock: Timestamp,
     /// The number of records at the last clean stop, to notice deleted ones.
     pub records: usize,
-    /// Pulls that were in flight, or had just ended badly, at the last clean stop.
-    pub doubts: Vec<PullScope>,
+    /// `timed_doubts`, as releases up to `70c0020` read and write them.
+    pub doubts: Vec<Scope>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timed_doubts: Vec<StoredDoubt>,
     /// The kernel's ID of the boot in which we last ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot: Option<String>,
@@ -42,6 +43,13 @@ pub struct NodeState {
     /// The large steps of the wall clock that have not been put right.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clock_steps: Vec<ClockStep>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredDoubt {
+    pub scope: Scope,
+    pub seconds_left: u64,
 }
 
 /// A mode set by `pullproof mode`, which beats the configured one.

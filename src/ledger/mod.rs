@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-pub use arrivals::{PullScope, PullTicket};
+pub use arrivals::PullTicket;
 pub use clock::Moment;
 pub use files::{ModeOverride, NodeState, StateDir};
 #[cfg(test)]
@@ -32,8 +32,8 @@ pub use simulation::SimulatedDisk;
 
 use crate::credentials::{AuthHash, Credentials, HashKey};
 use crate::image::{Image, ImageId};
-use crate::policy::{Change, ClockStep, Effect, Record};
-use arrivals::{Arrivals, Origin};
+use crate::policy::{Change, ClockStep, Effect, Origin, Record, Scope};
+use arrivals::Arrivals;
 use clock::Clock;
 use files::Marker;
 use index::Index;
@@ -45,6 +45,8 @@ const DISK_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Ledger {
     index: Arc<Index>,
     arrivals: Arc<Mutex<Arrivals>>,
+    /// Records that the first listing replaces or deletes.
+    unreadable: Mutex<Vec<ImageId>>,
     key: HashKey,
     clock: Clock,
     dir: StateDir,
@@ -113,7 +115,7 @@ impl Ledger {
     }
 
     /// Call before a pull reaches the runtime. Dropping the ticket means that it ended badly.
-    pub async fn begin_pull(&self, scope: PullScope) -> PullTicket {
+    pub async fn begin_pull(&self, scope: Scope) -> PullTicket {
         let ticket = PullTicket::issue(&self.arrivals, scope);
         self.mark_running().await;
         ticket
@@ -121,12 +123,25 @@ impl Ledger {
 
     /// Notes the image that a pull returned. It has no new proof yet.
     pub fn end_pull(&self, ticket: PullTicket, image: &Image) {
-        let mut arrivals = self.arrivals.lock();
-        if !self.contains(image.id) {
-            self.create(image, Origin::MaybePulled);
-        }
-        arrivals.end_pull(&ticket, image.id);
-        drop(arrivals);
+        self.arrivals.lock().end_pull(&ticket, image.id);
+        self.set_origin(image, Origin::Pulled);
+    }
+
+    /// The runtime has removed the image, so it is new if it comes again.
+    pub fn note_removed(&self, id: ImageId) {
+        self.arrivals.lock().doubts.forget(id);
+        self.save_doubts();
+    }
+
+    /// So that they outlast a crash.
+    pub fn save_doubts(&self) {
+        let arrivals = self.arrivals.lock();
+        self.update_node(|node| arrivals.store_in(node));
+    }
+
+    /// Whether a listing must tell this image's names.
+    pub fn needs_names(&self, id: ImageId) -> bool {
+        self.index.records.get(&id).is_none_or(|record| record.awaits_name())
     }
 
     pub fn begin_listing(&self) -> ListingStart {
@@ -134,32 +149,44 @@ impl Ledger {
         ListingStart(Instant::now())
     }
 
-    /// Gives every listed image a record, and drops the records of images that are gone.
-    pub fn apply_listing(&self, start: ListingStart, images: impl IntoIterator<Item = Image>) {
+    /// Gives every listed image a record, and drops the records of images that are gone. Returns
+    /// the images whose origin it decided.
+    pub fn apply_listing(
+        &self,
+        start: ListingStart,
+        images: impl IntoIterator<Item = Image>,
+    ) -> Vec<(Image, Origin)> {
         // Most listings hold nothing new, and so need not touch the disk.
         let is_bypassed = LazyCell::new(|| self.dir.is_bypassed());
         let mut arrivals = self.arrivals.lock();
-        let mut listed = HashSet::new();
+        let (mut listed, mut decided) = (HashSet::new(), Vec::new());
         for image in images {
             listed.insert(image.id);
-            if self.contains(image.id) {
-                self.apply(image.id, Change::Pinned(image.pinned));
-            } else if *is_bypassed {
-                self.create(&image, Origin::MaybePulled);
-            } else {
-                self.create(&image, arrivals.origin_of(&image));
+            self.apply(image.id, Change::Pinned(image.pinned));
+            if self.needs_names(image.id) {
+                if *is_bypassed {
+                    arrivals.doubt(Scope::Anything);
+                }
+                let origin = arrivals.origin_of(&image).filter(|it| self.set_origin(&image, *it));
+                decided.extend(origin.map(|origin| (image, origin)));
             }
         }
-        self.index.records.retain(|id, _| {
+        let mut gone = std::mem::take(&mut *self.unreadable.lock());
+        self.index.records.retain(|id, record| {
             let keep = listed.contains(id) || arrivals.pulled_since_listing(*id);
-            if !keep {
-                self.save(Some(*id));
+            if !keep && !record.is_preloaded() {
+                arrivals.doubt(Scope::Image(*id));
             }
+            gone.extend((!keep).then_some(*id));
             keep
         });
-        for unreadable in arrivals.end_listing(start.0) {
-            self.save(Some(unreadable));
+        arrivals.end_listing(start.0);
+        drop(arrivals);
+        if !gone.is_empty() {
+            self.save_doubts();
+            gone.into_iter().for_each(|id| self.save(Some(id)));
         }
+        decided
     }
 
     /// When a listing can next lift a doubt about where unknown images come from.
@@ -174,7 +201,7 @@ impl Ledger {
     /// The kubelet is back, which also ends a bypass.
     pub fn set_adopted(&self) {
         if self.disk.as_ref().is_some_and(|disk| disk.began_bypassed) {
-            self.arrivals.lock().doubt(PullScope::Anything);
+            self.arrivals.lock().doubt(Scope::Anything);
             self.dir.end_bypass();
         }
         self.update_node(|node| node.adopted = true);
@@ -188,9 +215,11 @@ impl Ledger {
         self.update_node(|node| node.mode_override = mode_override);
     }
 
-    /// Notes the time on disk, so that the next start can tell whether the clock went back.
+    /// Notes the time on disk, so that the next start can tell whether the clock went back, and
+    /// how long each doubt has left.
     pub fn keep_time(&self) {
         let now = self.now();
+        self.save_doubts();
         self.update_node(|node| (node.clock, node.uptime) = (now.time, Some(now.uptime)));
     }
 
@@ -220,9 +249,8 @@ impl Ledger {
     /// A clean stop: everything is written, and only then is the marker removed.
     pub async fn close(&self) {
         let Some(disk) = &self.disk else { return };
-        let doubts = self.arrivals.lock().close();
         self.keep_time();
-        self.update_node(|node| (node.doubts, node.records) = (doubts, self.index.records.len()));
+        self.update_node(|node| node.records = self.index.records.len());
         if self.sync().await {
             disk.marker.clear();
         } else {
@@ -230,11 +258,14 @@ impl Ledger {
         }
     }
 
-    fn create(&self, image: &Image, origin: Origin) {
-        if origin != Origin::Undecided {
-            self.index.records.insert(image.id, Record::new(image, origin == Origin::MaybePulled));
-            self.save(Some(image.id));
+    /// Whether that is news.
+    fn set_origin(&self, image: &Image, origin: Origin) -> bool {
+        if self.contains(image.id) {
+            return self.apply(image.id, Change::Traced(image, origin)).is_changed;
         }
+        self.index.records.insert(image.id, Record::new(image, origin));
+        self.save(Some(image.id));
+        true
     }
 
     fn follow(&self, step: ClockStep, now: Moment) {

@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use zeroize::Zeroizing;
 
-use super::arrivals::{Arrivals, PullScope};
+use super::arrivals::Arrivals;
 use super::clock::{Clock, Moment, ReadClocks};
 use super::files::{self, Contents, FORMAT, Marker, StateDir};
 use super::index::Index;
 use super::writer::Writer;
 use super::{Disk, Ledger};
 use crate::credentials::HashKey;
-use crate::policy::Change;
+use crate::policy::{Change, Scope};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
@@ -47,7 +47,8 @@ impl Ledger {
         let has_new_key = stored_key.is_none();
         let mut ledger = Self {
             index: Arc::new(Index::default()),
-            arrivals: Arc::new(Mutex::new(Arrivals::default())),
+            arrivals: Arc::new(Mutex::new(Arrivals::new())),
+            unreadable: Mutex::default(),
             key: stored_key.map_or_else(HashKey::generate, Ok).map_err(failed)?,
             clock: Clock::new(clocks),
             dir: dir.clone(),
@@ -63,7 +64,7 @@ impl Ledger {
             );
             // The newer version must learn that it missed pulls.
             marker.only_fallback().set();
-            ledger.arrivals.lock().doubt(PullScope::Anything);
+            ledger.arrivals.lock().doubt(Scope::Anything);
             return Ok(ledger);
         }
 
@@ -74,7 +75,7 @@ impl Ledger {
         } else if marker.is_set() {
             Some("the last stop was not clean")
         } else {
-            contents.loss()
+            contents.loss(!has_new_key)
         };
         ledger.take_in(contents);
 
@@ -89,8 +90,9 @@ impl Ledger {
             tracing::warn!(
                 "{cause}, so no image without a record counts as preloaded for a minute"
             );
-            ledger.arrivals.lock().doubt(PullScope::Anything);
+            ledger.arrivals.lock().doubt(Scope::Anything);
         }
+        ledger.arrivals.lock().is_new = is_new;
         let marked = OnceCell::new_with((!is_new || doubt.is_some()).then(|| marker.set()));
 
         let unsaved_key = has_new_key.then(|| Zeroizing::new(ledger.key.as_bytes().to_vec()));
@@ -116,18 +118,19 @@ impl Ledger {
         // A run that could not write this folder left its marker in /run, which a reboot empties.
         let boot = std::fs::read_to_string(BOOT_ID).ok().map(|id| id.trim().to_owned());
         if node.boot.is_some() && node.boot != boot {
-            arrivals.doubt(PullScope::Digested);
+            arrivals.doubt(Scope::Digested);
         }
         node.uptime = node.uptime.filter(|_| node.boot == boot);
         node.boot = boot;
-        node.doubts.iter().for_each(|scope| arrivals.doubt(scope.clone()));
+        arrivals.inherit(&node);
         *self.index.node.lock() = node;
         for id in &contents.unreadable {
             tracing::warn!(
                 "the record of {id} is unreadable; the image is restricted, with no proofs"
             );
+            arrivals.doubt(Scope::Image(*id));
         }
-        arrivals.note_unreadable(contents.unreadable);
+        *self.unreadable.lock() = contents.unreadable;
         for (id, record) in contents.records {
             self.index.records.insert(id, record);
         }
@@ -155,10 +158,10 @@ impl Ledger {
 }
 
 impl Contents {
-    fn loss(&self) -> Option<&'static str> {
+    fn loss(&self, has_key: bool) -> Option<&'static str> {
         let found = self.records.len() + self.unreadable.len();
         match &self.node {
-            None if found > 0 => Some("the ledger's node.json is lost"),
+            None if found > 0 || has_key => Some("the ledger's node.json is lost"),
             Some(node) if found < node.records => Some("records are missing from the ledger"),
             _ => None,
         }

@@ -54,8 +54,8 @@ fn image(n: u8) -> Image {
     Image { id: [n; 32].into(), runtime_id: String::new(), names, pinned: false }
 }
 
-fn scope(image: &Image) -> PullScope {
-    PullScope::Repository(image.names[0].repository.clone())
+fn scope(image: &Image) -> Scope {
+    Scope::of_pull(&image.names[0].to_string(), false)
 }
 
 async fn pull(ledger: &Ledger, image: &Image) {
@@ -79,8 +79,12 @@ fn proofs(ledger: &Ledger, image: &Image) -> Vec<Proof> {
 }
 
 async fn a_minute_passes() {
+    minutes_pass(1).await;
+}
+
+async fn minutes_pass(minutes: u64) {
     tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::advance(Duration::from_secs(minutes * 60 + 1)).await;
     tokio::time::resume();
 }
 
@@ -94,17 +98,109 @@ async fn an_image_that_a_pull_in_flight_can_have_brought_is_not_preloaded() {
 }
 
 #[tokio::test]
-async fn a_failed_pull_casts_doubt_until_a_listing_after_its_minute() {
-    let node = Node::new();
-    let ledger = node.load();
-    drop(ledger.begin_pull(scope(&image(1))).await);
-    a_minute_passes().await;
-    assert_eq!(preloaded(&ledger, [image(1)]), [false]);
-    assert_eq!(preloaded(&ledger, [Image { id: [9; 32].into(), ..image(1) }]), [true]);
+async fn a_failed_pull_casts_doubt_for_a_day_across_restarts_and_until_the_next_listing() {
+    for is_clean in [true, false] {
+        let node = Node::new();
+        let ledger = node.load();
+        let ticket = ledger.begin_pull(scope(&image(1))).await;
+        ledger.save_doubts();
+        drop(ticket);
+        assert!(ledger.sync().await);
+        if is_clean {
+            ledger.close().await;
+        }
+        drop(ledger);
+
+        let (ledger, namesake) = (node.load(), |n| Image { id: [n; 32].into(), ..image(1) });
+        for (minutes, n, expected) in
+            [(2, 7, false), (23 * 60, 8, false), (60, 9, false), (0, 10, true)]
+        {
+            minutes_pass(minutes).await;
+            assert_eq!(preloaded(&ledger, [namesake(n)]), [expected], "{n}");
+        }
+    }
 }
 
 #[tokio::test]
-async fn a_pull_cut_off_by_a_clean_stop_casts_doubt_on_its_repository_alone() {
+async fn a_failed_pull_casts_doubt_only_on_what_it_could_have_stored() {
+    let (digest, like_id) = (format!("@sha256:{:064}", 1), format!("sha256:{:064}", 5));
+    let untagged = format!("r.example/app{digest}");
+    for (pulled, searches, found, is_preloaded) in [
+        ("r.example/app:1", false, vec!["r.example/app:1"], false),
+        ("r.example/app:1", false, vec![&untagged], false),
+        ("r.example/app:typo", false, vec!["r.example/app:1", &untagged], true),
+        (&untagged, false, vec!["r.example/app:1", &untagged], false),
+        ("r.example/app:1", false, vec!["other.example/app:1"], true),
+        ("app:1", false, vec!["r.example/app:1"], true),
+        ("app:1", true, vec!["r.example/team/app:1"], false),
+        ("app:1", true, vec!["r.example/tool:1"], true),
+        (&like_id, false, vec!["r.example/app:1"], true),
+        (&like_id, false, vec![&format!("docker.io/library/{like_id}")], false),
+    ] {
+        let node = Node::new();
+        let ledger = node.load();
+        drop(ledger.begin_pull(Scope::of_pull(pulled, searches)).await);
+        let names = found.iter().map(|name| name.parse().unwrap()).collect();
+        assert_eq!(
+            preloaded(&ledger, [Image { names, ..image(1) }]),
+            [is_preloaded],
+            "{pulled} {found:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn doubts_past_their_bound_merge_into_the_narrowest_wider_one() {
+    let node = Node::new();
+    let ledger = node.load();
+    drop(ledger.begin_pull(scope(&image(1))).await);
+    for tag in 0..5000 {
+        drop(ledger.begin_pull(Scope::of_pull(&format!("r.example/app2:t{tag}"), false)).await);
+    }
+    assert!(ledger.arrivals.lock().doubts.iter().count() <= 2048);
+    assert_eq!(preloaded(&ledger, [image(1), image(2), image(3)]), [false, false, true]);
+}
+
+#[tokio::test]
+async fn a_new_image_is_not_preloaded_until_it_has_a_name() {
+    let node = Node::new();
+    let (ledger, nameless) = (node.load(), |n| Image { names: Vec::new(), ..image(n) });
+    assert_eq!(preloaded(&ledger, [nameless(1)]), [true], "it was here first");
+    drop(ledger.begin_pull(scope(&image(3))).await);
+    assert_eq!(preloaded(&ledger, [nameless(2), nameless(3)]), [false, false]);
+    assert_eq!(preloaded(&ledger, [image(2), image(3)]), [true, false]);
+}
+
+#[tokio::test]
+async fn a_pulled_image_that_listings_leave_out_stays_restricted_until_removed_or_long_gone() {
+    for (is_removed, minutes, expected) in
+        [(false, 600, false), (true, 0, true), (false, 1440, true)]
+    {
+        let node = Node::with_pulled(&image(1)).await;
+        let ledger = node.load();
+        preloaded(&ledger, []);
+        if is_removed {
+            ledger.note_removed(image(1).id);
+        }
+        ledger.close().await;
+        drop(ledger);
+        let ledger = node.load();
+        minutes_pass(minutes).await;
+        preloaded(&ledger, []);
+        assert_eq!(preloaded(&ledger, [image(1)]), [expected], "{is_removed} {minutes}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_with_no_ledger_beside_it_is_no_first_start() {
+    let node = Node::with_pulled(&image(1)).await;
+    fs::remove_dir_all(node.path("images")).unwrap();
+    fs::remove_file(node.path("node.json")).unwrap();
+    assert_eq!(preloaded(&node.load(), [image(1)]), [false]);
+}
+
+#[tokio::test]
+async fn a_pull_cut_off_by_a_clean_stop_casts_doubt_on_its_name_alone() {
     let node = Node::new();
     let ledger = node.load();
     let _ticket = ledger.begin_pull(scope(&image(1))).await;

@@ -77,6 +77,10 @@ impl Record {
         }
     }
 
+    pub(super) fn end_adoption(&mut self) {
+        (self.adoption_pending, self.adopted_pods) = Default::default();
+    }
+
     /// Fills in what releases up to `70c0020` did not store, and drop when they rewrite a record.
     pub(super) fn infer_adoption(&mut self) {
         for proof in &mut self.proofs {

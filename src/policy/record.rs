@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::holder::Holder;
+use super::origin::{Doubt, Origin};
 use super::pod::{Pod, PodUid};
 use super::proof::{Grant, Proof};
 use crate::image::{Image, Repository, RepositoryPattern};
@@ -18,6 +19,8 @@ pub struct Record {
     /// For an image that came without a pull, the repositories it had then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) preloaded: Option<BTreeSet<Repository>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doubt: Option<Doubt>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) pinned: bool,
     /// The API has yet to say whether `adopted_pods` hold pull secrets for the image.
@@ -37,14 +40,22 @@ pub struct Record {
 }
 
 impl Record {
-    /// For an image that is met for the first time. It is preloaded if no pull can have brought it.
-    pub fn new(image: &Image, may_be_pulled: bool) -> Self {
-        let names: BTreeSet<Repository> = image.repositories().cloned().collect();
-        let hosts: BTreeSet<&str> = names.iter().map(Repository::host).collect();
-        // With several hosts, nothing tells which one supplied it and which only named it.
-        let suppliers = if hosts.len() > 1 { BTreeSet::new() } else { names.clone() };
-        let preloaded = (!may_be_pulled).then_some(names);
-        Self { preloaded, suppliers, pinned: image.pinned, ..Self::default() }
+    /// For an image that is met for the first time.
+    pub fn new(image: &Image, origin: Origin) -> Self {
+        let mut record = Self { pinned: image.pinned, ..Self::default() };
+        record.take_names(image);
+        record.set_origin(image, origin);
+        record
+    }
+
+    /// Why the image does not count as preloaded, though it may have been loaded.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.doubt
+    }
+
+    /// Whether a listing must still tell where the image came from.
+    pub fn awaits_name(&self) -> bool {
+        self.doubt == Some(Doubt::Nameless)
     }
 
     pub fn is_preloaded(&self) -> bool {
@@ -67,6 +78,22 @@ impl Record {
     pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
         let preloaded = self.preloaded.iter().flatten();
         self.suppliers.iter().chain(preloaded.filter(|name| !self.suppliers.contains(name)))
+    }
+
+    pub(super) fn set_origin(&mut self, image: &Image, origin: Origin) {
+        self.doubt = None;
+        match origin {
+            Origin::Preloaded => self.preloaded = Some(image.repositories().cloned().collect()),
+            Origin::Pulled => {}
+            Origin::Doubtful(doubt) => self.doubt = Some(doubt),
+        }
+    }
+
+    /// With several hosts, nothing tells which one supplied the image and which only named it.
+    pub(super) fn take_names(&mut self, image: &Image) {
+        if BTreeSet::from_iter(image.repositories().map(Repository::host)).len() == 1 {
+            self.suppliers.extend(image.repositories().cloned());
+        }
     }
 
     pub(super) fn is_from(&self, pattern: &RepositoryPattern) -> bool {

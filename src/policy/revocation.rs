@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::limits::MAX_SECRETS_PER_PROOF;
+use super::origin::Doubt;
 use super::pod::PodUid;
 use super::proof::{Basis, Grant, Proof};
 use super::record::Record;
@@ -156,7 +157,9 @@ impl Record {
 
     /// Whether there was one.
     fn end_preload_exemption(&mut self) -> bool {
-        (self.adoption_pending, self.adopted_pods) = Default::default();
+        self.end_adoption();
+        // A name that it gets later must not bring the exemption back.
+        self.doubt.take_if(|doubt| *doubt == Doubt::Nameless);
         self.preloaded.take().is_some()
     }
 }

@@ -6,13 +6,14 @@ use super::adoption::AdoptedSecrets;
 use super::evidence::{Evidence, Source};
 use super::failure::Failure;
 use super::gate::{Answer, Policy, Standing};
+use super::origin::Origin;
 use super::pod::{Pod, PodUid};
 use super::proof::{Basis, Grant, Login, Proof};
 use super::record::Record;
 use super::revocation::Revocation;
 use super::rules::{Mode, Rules};
 use super::verdict::Reason;
-use crate::image::ImageId;
+use crate::image::{Image, ImageId};
 
 /// Something that happened to an image. Each `&[Revocation]` holds those that came while the
 /// answer was on its way, and so found nothing to end.
@@ -20,6 +21,10 @@ use crate::image::ImageId;
 pub enum Change<'a> {
     /// The record was read from disk.
     Loaded,
+    /// It has become known where an image that had no name came from, or a pull has returned it.
+    Traced(&'a Image, Origin),
+    /// Root says that the image was loaded.
+    DeclaredPreloaded(&'a Image),
     /// The runtime says whether it pins the image.
     Pinned(bool),
     /// A pull or a check that began at this time succeeded.
@@ -75,6 +80,12 @@ impl Record {
                 self.infer_adoption();
                 false
             }
+            Change::Traced(image, origin) => self.trace(image, origin),
+            Change::DeclaredPreloaded(image) => {
+                self.end_adoption();
+                self.set_origin(image, Origin::Preloaded);
+                true
+            }
             Change::Pinned(pinned) => std::mem::replace(&mut self.pinned, pinned) != pinned,
             Change::Pulled(policy, login, began, evidence, revocations) => {
                 let proof = policy.rules.proof_from(login, began, evidence);
@@ -119,6 +130,17 @@ impl Record {
             }
         };
         effect
+    }
+
+    fn trace(&mut self, image: &Image, origin: Origin) -> bool {
+        let before = self.doubt;
+        if self.awaits_name() && origin == Origin::Preloaded {
+            self.take_names(image);
+        }
+        if self.awaits_name() || origin == Origin::Pulled {
+            self.set_origin(image, origin);
+        }
+        self.doubt != before
     }
 
     fn credit(&mut self, proof: Proof, login: &Login, source: Source, now: Timestamp) -> Reason {

@@ -51,7 +51,7 @@ impl Pull {
 impl PullForwarder {
     pub async fn forward(self: &Arc<Self>, mut pull: Pull, call: Call<'_>) -> Reply {
         let images = &self.inventory.images;
-        let (ticket, repository) = images.begin_pull(pull.request.reference()).await;
+        let (ticket, repository) = images.begin_pull(&pull.request.name).await;
         let outage = self.outage_during(pull.clone());
         let credentials = self.credentials.attribute(&mut pull.request, pull.auth.clone());
         let (reply, credentials) = tokio::select! {

@@ -117,7 +117,7 @@ impl Handlers {
             return Reply::error(Status::invalid_argument(message));
         }
         let _never_ended = match kind {
-            EventKind::Pull => Some(self.inventory.images.begin_pull(None).await),
+            EventKind::Pull => Some(self.inventory.images.begin_pull("").await),
             _ => None,
         };
         call.forward().await
@@ -137,9 +137,12 @@ impl Handlers {
     }
 
     async fn remove_image(&self, call: Call<'_>) -> Reply {
+        // It has the same first field as the request for a status.
+        let spec = call.decode::<cri::ImageStatusRequest>().ok().and_then(|request| request.image);
+        let id = self.inventory.images.id_of(&spec.unwrap_or_default().image).await;
         let reply = call.forward().await;
         if reply.outcome().is_ok() {
-            self.inventory.images.survey().await.ok();
+            self.inventory.images.note_removal(id.ok().flatten()).await;
         }
         reply
     }

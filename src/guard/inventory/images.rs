@@ -6,23 +6,38 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::Mutex;
 use tonic::Status;
 
+use crate::audit::{AuditLog, Event, EventImage, EventKind, Outcome};
+use crate::guard::authorizer::Authorizer;
 use crate::image::{Image, ImageId, Reference, Repository};
-use crate::ledger::{Ledger, PullScope, PullTicket};
-use crate::policy::Change;
+use crate::ledger::{Ledger, PullTicket};
+use crate::policy::{Change, Doubt, Origin, Reason, Scope};
 use crate::runtime::Runtime;
 
 pub struct Images {
     runtime: Arc<Runtime>,
     ledger: Arc<Ledger>,
+    audit: Arc<AuditLog>,
+    authorizer: Arc<Authorizer>,
     surveys_begun: AtomicU64,
     /// The number and result of the last survey. Held during one, so listings apply in order.
     last_survey: Mutex<Option<(u64, Result<(), Status>)>>,
 }
 
 impl Images {
-    pub fn new(runtime: &Arc<Runtime>, ledger: &Arc<Ledger>) -> Self {
-        let (surveys_begun, last_survey) = Default::default();
-        Self { runtime: runtime.clone(), ledger: ledger.clone(), surveys_begun, last_survey }
+    pub fn new(
+        runtime: &Arc<Runtime>,
+        ledger: &Arc<Ledger>,
+        audit: &Arc<AuditLog>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            ledger: ledger.clone(),
+            audit: audit.clone(),
+            authorizer: authorizer.clone(),
+            surveys_begun: AtomicU64::new(0),
+            last_survey: Mutex::default(),
+        }
     }
 
     /// Brings the ledger in step with a listing of images that begins after this call.
@@ -37,8 +52,9 @@ impl Images {
             Box::pin(self.runtime.identify()).await.ok();
         }
         let start = self.ledger.begin_listing();
-        let listed = Box::pin(self.runtime.images_named_if(|id| !self.ledger.contains(id))).await;
-        let result = listed.map(|images| self.ledger.apply_listing(start, images));
+        let listed = Box::pin(self.runtime.images_named_if(|id| self.ledger.needs_names(id))).await;
+        let decided = listed.map(|images| self.ledger.apply_listing(start, images));
+        let result = decided.map(|all| all.iter().for_each(|(it, origin)| self.log(it, *origin)));
         *last = Some((number, result.clone()));
         result
     }
@@ -61,17 +77,28 @@ impl Images {
 
     /// Gives every image on the node a record first, so that the pull cannot pass for its origin.
     /// Also tells which repository the name means, where that is certain.
-    pub async fn begin_pull(&self, name: Option<Reference>) -> (PullTicket, Option<Repository>) {
+    pub async fn begin_pull(&self, name: &str) -> (PullTicket, Option<Repository>) {
         self.survey().await.ok();
-        let certain = name.filter(|name| !(name.is_short && self.runtime.searches_short_names()));
-        let repository = certain.map(|name| name.repository);
-        let scope = repository.clone().map_or(PullScope::Anything, PullScope::Repository);
-        (self.ledger.begin_pull(scope).await, repository)
+        let searches = self.runtime.searches_short_names();
+        let ticket = self.ledger.begin_pull(Scope::of_pull(name, searches)).await;
+        self.ledger.save_doubts();
+        let certain = name.parse::<Reference>().ok().filter(|name| !(name.is_short && searches));
+        (ticket, certain.map(|name| name.repository))
     }
 
     /// A check is for an image that has its record already.
-    pub async fn begin_check(&self, repository: &Repository) -> PullTicket {
-        self.ledger.begin_pull(PullScope::Repository(repository.clone())).await
+    pub async fn begin_check(&self, name: &str) -> PullTicket {
+        self.ledger.begin_pull(Scope::of_pull(name, false)).await
+    }
+
+    /// After a RemoveImage, which on CRI-O may only have taken a tag away.
+    pub async fn note_removal(&self, id: Option<ImageId>) {
+        if self.survey().await.is_ok()
+            && let Some(id) = id
+            && matches!(self.runtime.resolve(&id.hex(), "").await, Ok(None))
+        {
+            self.ledger.note_removed(id);
+        }
     }
 
     /// The image that a pull returned. containerd returns its ID, CRI-O `repository@digest`.
@@ -89,5 +116,26 @@ impl Images {
     /// Waits briefly for the disk, so that a crash does not cost a pod its new proof.
     pub async fn save(&self) {
         self.ledger.sync().await;
+    }
+
+    /// Writes the line for an image that came without a pull through us.
+    fn log(&self, image: &Image, origin: Origin) {
+        let (reason, detail) = match origin {
+            Origin::Pulled | Origin::Doubtful(Doubt::RunningPull | Doubt::Nameless) => return,
+            Origin::Doubtful(doubt) => (Reason::UnknownOrigin, Some(doubt.meaning())),
+            Origin::Preloaded if image.pinned => (Reason::Pinned, None),
+            Origin::Preloaded => {
+                let has_digest = image.names.iter().any(|name| name.digest.is_some());
+                (Reason::Preloaded, has_digest.then_some("it has a registry's digest"))
+            }
+        };
+        let name = image.names.first();
+        let image = EventImage {
+            name: name.map_or_else(|| image.id.to_string(), Reference::to_string),
+            id: Some(image.id),
+            repository: name.map(|name| name.repository.clone()),
+        };
+        let event = Event::new(self.authorizer.mode(), EventKind::Admin, Outcome::Noted, reason);
+        self.audit.write(Event { image: Some(image), detail: detail.map(Into::into), ..event });
     }
 }

@@ -18,6 +18,7 @@ pub use pods::Nudge;
 
 use super::authorizer::Authorizer;
 use super::credentials::CredentialSources;
+use crate::audit::AuditLog;
 use crate::image::ImageId;
 use crate::ledger::Ledger;
 use crate::policy::{Pod, PodUid};
@@ -42,12 +43,13 @@ impl Inventory {
     pub fn new(
         runtime: &Arc<Runtime>,
         ledger: &Arc<Ledger>,
+        audit: &Arc<AuditLog>,
         credentials: &Arc<CredentialSources>,
         authorizer: &Arc<Authorizer>,
     ) -> Arc<Self> {
         Arc::new(Self {
             pods: PodTable::default(),
-            images: Images::new(runtime, ledger),
+            images: Images::new(runtime, ledger, audit, authorizer),
             adoption: Adoption::new(ledger, credentials, authorizer),
             ended_pods: EndedPods::default(),
             caught_up: OnceCell::new(),
@@ -74,7 +76,7 @@ impl Inventory {
 
     /// Makes sure that an image has a record, and a settled one if this pod depends on that.
     pub async fn prepare_record(&self, pod: Option<&Pod>, id: ImageId) {
-        if !self.ledger.contains(id) {
+        if self.ledger.needs_names(id) {
             self.images.survey().await.ok();
         }
         if pod.is_some_and(|pod| self.ledger.read(id, |record| record.adoption_matters_to(pod))) {

@@ -118,7 +118,7 @@ impl Checker {
         began: Moment,
     ) -> CheckResult {
         let (images, name) = (&self.inventory.images, format!("{}@{digest}", candidate.repository));
-        let ticket = images.begin_check(&candidate.repository).await;
+        let ticket = images.begin_check(&name).await;
         let reply = self.runtime.pull(pull_request(candidate, &name)).await;
         let reply = reply.map_err(|status| Refusal {
             diagnosis: runtime::diagnose(&status, &name),
