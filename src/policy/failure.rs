@@ -26,7 +26,8 @@ impl Failure {
         match status {
             401 | 403 => Self::Denied,
             404 => Self::NotFound,
-            408 | 429 => Self::Outage,
+            // 407 is a proxy's word, not the registry's.
+            407 | 408 | 429 => Self::Outage,
             400..=499 => Self::Rejected,
             _ => Self::Outage,
         }

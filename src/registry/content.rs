@@ -4,6 +4,7 @@ use http::Method;
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256, Sha384, Sha512};
 
+use super::artifact;
 use super::blocking::off_thread;
 use super::session::Session;
 use super::transport::read_body;
@@ -32,9 +33,14 @@ pub async fn holds(session: &mut Session, name: &str, id: ImageId) -> Result<(),
     for _ in 0..MAX_MANIFESTS {
         let Some(name) = pending.pop() else { break };
         // An index may list platforms that were never copied to this registry.
-        let Some(mut manifest) = if_found(manifest(session, &name).await)?.flatten() else {
+        let Some(bytes) = if_found(verified(session, "manifests", &name).await)?.flatten() else {
             continue;
         };
+        let read = move || Some((parse(&bytes)?, artifact::has_id(&bytes, id)));
+        let Some((mut manifest, is_the_artifact)) = off_thread(read).await else { continue };
+        if is_the_artifact {
+            return Ok(());
+        }
         if manifest.config.is_some_and(|config| config.digest.to_string() == id.to_string()) {
             let config = if_found(verified(session, "blobs", &id.to_string()).await)?.flatten();
             return config.map(drop).ok_or_else(|| borrowed("the image's config"));
@@ -85,7 +91,11 @@ impl Descriptor {
 
 async fn manifest(session: &mut Session, name: &str) -> Result<Option<Manifest>, Diagnosis> {
     let bytes = verified(session, "manifests", name).await?;
-    Ok(off_thread(move || serde_json::from_slice(&bytes?).ok()).await)
+    Ok(off_thread(move || parse(&bytes?)).await)
+}
+
+fn parse(bytes: &[u8]) -> Option<Manifest> {
+    serde_json::from_slice(bytes).ok()
 }
 
 /// `None` if `name` is a digest and the bytes have another.

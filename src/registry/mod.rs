@@ -4,6 +4,7 @@
 //! [`Diagnosis`]. That is why this is not the `oci-client` crate, which reads bodies of any size,
 //! offers no control of redirects and knows no identity tokens.
 
+mod artifact;
 mod blocking;
 mod challenge;
 mod content;
@@ -29,6 +30,7 @@ use crate::image::{ImageId, Repository};
 use crate::policy::{Diagnosis, Failure};
 use blocking::off_thread;
 use session::Session;
+use settings::Password;
 pub use settings::RuntimeRegistryConfig;
 use slots::Slots;
 use transport::Transport;
@@ -101,10 +103,17 @@ impl Registries {
     }
 
     async fn session(&self, query: &Query) -> Result<Session, Diagnosis> {
-        let (config, repository) = (self.config.lock().clone(), query.repository.clone());
-        let transport =
-            off_thread(move || Transport::new(&config.origin(&repository), config.environment()));
-        Ok(Session::new(transport.await?, query.credentials.clone()))
+        let (config, query) = (self.config.lock().clone(), query.clone());
+        off_thread(move || {
+            let transport =
+                Transport::new(&config.origin(&query.repository), config.environment())?;
+            let Password { login, header } = match query.credentials {
+                None if query.uses_runtime_password => config.password(&query.repository),
+                login => Password { login, header: None },
+            };
+            Ok(Session::new(transport, login, header))
+        })
+        .await
     }
 }
 

@@ -18,13 +18,19 @@ const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
 pub struct Session {
     transport: Transport,
     credentials: Option<Credentials>,
+    /// Sent until the registry challenges us.
+    header: Option<HeaderValue>,
     /// Our answer to the registry's challenge. There is only one try, so that no account is locked.
     authorization: Option<HeaderValue>,
 }
 
 impl Session {
-    pub fn new(transport: Transport, credentials: Option<Credentials>) -> Self {
-        Self { transport, credentials, authorization: None }
+    pub fn new(
+        transport: Transport,
+        credentials: Option<Credentials>,
+        header: Option<HeaderValue>,
+    ) -> Self {
+        Self { transport, credentials, header, authorization: None }
     }
 
     /// A successful response for `name` among the repository's `manifests` or `blobs`.
@@ -38,7 +44,8 @@ impl Session {
             let mut request = Request::new(method.clone(), self.transport.url(kind, name));
             let registry = request.url().origin();
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static(MEDIA_TYPES));
-            request.headers_mut().extend(self.authorization.clone().map(|it| (AUTHORIZATION, it)));
+            let authorization = self.authorization.as_ref().or(self.header.as_ref());
+            request.headers_mut().extend(authorization.cloned().map(|it| (AUTHORIZATION, it)));
             let response = match self.transport.send(request).await {
                 Err(Unanswered::NoConnection) if self.transport.fall_back_to_http() => continue,
                 other => other?,

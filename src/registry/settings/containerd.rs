@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::files::{self, entries, string, strings};
 use super::hosts_folder::{HostsFolder, has_authorization};
 use super::origin::split_url;
+use super::password::{self, Password};
 use super::{Origin, Process, Tls};
+use crate::credentials::Credentials;
 use crate::image::Repository;
 
 const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
@@ -22,6 +24,8 @@ pub struct Containerd {
     mirrors: BTreeMap<String, Vec<String>>,
     tls: BTreeMap<String, Value>,
     hosts_with_credentials: BTreeSet<String>,
+    /// By the host that is asked, which for Docker Hub is not the one in an image's name.
+    logins: BTreeMap<String, Credentials>,
 }
 
 impl Containerd {
@@ -39,13 +43,17 @@ impl Containerd {
         let configs = || entries(&registry["configs"]);
         let auths = configs().map(|(host, config)| (host, &config["auth"]));
         let auths = auths.chain(entries(&registry["auths"])).filter(|(_, auth)| auth.is_object());
+        let auths = Vec::from_iter(auths.map(|(host, auth)| (split_url(host).0, auth)));
+        let logins =
+            auths.iter().filter_map(|(host, it)| Some(((*host).to_owned(), password::login(it)?)));
         let everywhere = has_authorization(&registry["headers"]).then_some("*");
-        let hosts = auths.map(|(host, _)| split_url(host).0).chain(everywhere);
+        let hosts = auths.iter().map(|(host, _)| *host).chain(everywhere);
         Self {
             roots: roots.map(|root| process.resolve(root)).collect(),
             mirrors: mirrors.collect(),
             tls: configs().map(|(host, config)| (host.clone(), config["tls"].clone())).collect(),
             hosts_with_credentials: hosts.map(str::to_owned).collect(),
+            logins: logins.collect(),
         }
     }
 
@@ -57,6 +65,14 @@ impl Containerd {
             folder.apply(&mut origin);
         }
         origin
+    }
+
+    pub fn password(&self, repository: &Repository) -> Password {
+        let folder = HostsFolder::find(&self.roots, repository.host());
+        Password {
+            header: folder.and_then(|folder| folder.authorization(repository.host())),
+            login: self.logins.get(&self.origin(repository).authority).cloned(),
+        }
     }
 
     pub fn mirrored_hosts(&self) -> BTreeSet<String> {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::files::{self, entries, string, strings};
 use super::origin::split_url;
-use super::{Origin, Process, Tls};
+use super::{Origin, Process, Tls, password};
+use crate::credentials::Credentials;
 use crate::image::Repository;
 
 const CERTIFICATE_ROOTS: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
@@ -88,6 +89,14 @@ impl Crio {
             origin.allow_insecure();
         }
         origin
+    }
+
+    /// From the first auth file that has one. Credential helpers are not run.
+    pub fn login(&self, repository: &Repository) -> Option<Credentials> {
+        let Origin { authority, repository_path, .. } = self.origin(repository);
+        self.auth_files.iter().map(|path| files::json(path)).find_map(|file| {
+            password::login(password::entry_for(&file["auths"], &authority, &repository_path)?)
+        })
     }
 
     pub fn mirrored_hosts(&self) -> BTreeSet<String> {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use http::HeaderValue;
 use serde_json::Value;
 
 use super::files::{self, entries, string, strings};
-use super::{Origin, Scheme, Tls};
+use super::{Origin, Scheme, Tls, password};
 
 const CATCH_ALL: &str = "_default";
 
@@ -54,6 +55,24 @@ impl HostsFolder {
 
     /// Headers are left out: they can hold the runtime's own credentials.
     pub fn apply(&self, origin: &mut Origin) {
+        let table = self.locate(origin);
+        origin.tls = match self.file {
+            Value::Null => Tls::from_folder(&self.path),
+            _ => tls(table, &self.path),
+        };
+        if origin.scheme == Scheme::Http && origin.tls != Tls::default() {
+            origin.scheme = Scheme::Either;
+        }
+    }
+
+    /// Never a mirror's header, nor a catch-all's, which would reach a tenant's host too.
+    pub fn authorization(&self, host: &str) -> Option<HeaderValue> {
+        let table = self.locate(&mut Origin::new(host, ""));
+        password::header(&table["header"]).filter(|_| !self.is_catch_all())
+    }
+
+    /// Moves `origin` to the registry itself, and returns the table of settings for that.
+    fn locate(&self, origin: &mut Origin) -> &Value {
         let mut table = &self.file;
         // A catch-all's `server` stands in for every registry, so it is a mirror.
         match string(&self.file["server"]) {
@@ -69,13 +88,7 @@ impl HostsFolder {
             origin.move_to(url, own["override_path"] == true);
             table = own;
         }
-        origin.tls = match self.file {
-            Value::Null => Tls::from_folder(&self.path),
-            _ => tls(table, &self.path),
-        };
-        if origin.scheme == Scheme::Http && origin.tls != Tls::default() {
-            origin.scheme = Scheme::Either;
-        }
+        table
     }
 
     fn is_catch_all(&self) -> bool {

@@ -5,6 +5,7 @@ mod crio;
 mod files;
 mod hosts_folder;
 mod origin;
+mod password;
 mod process;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use crate::image::Repository;
 use containerd::Containerd;
 use crio::Crio;
 pub use origin::{Origin, Scheme, Tls};
+pub use password::Password;
 pub use process::Environment;
 use process::Process;
 
@@ -84,6 +86,14 @@ impl RuntimeRegistryConfig {
             origin.allow_insecure();
         }
         origin
+    }
+
+    /// Only what the operator set for the very host of [`Self::origin`].
+    pub(super) fn password(&self, repository: &Repository) -> Password {
+        match &self.runtime {
+            Runtime::Containerd(containerd) => containerd.password(repository),
+            Runtime::Crio(crio) => Password { header: None, login: crio.login(repository) },
+        }
     }
 
     pub(super) fn environment(&self) -> &Environment {

@@ -91,7 +91,7 @@ impl Tls {
 }
 
 /// Docker Hub serves no images at its own name, though installers write that name as `server`.
-fn api_host(host: &str) -> &str {
+pub(super) fn api_host(host: &str) -> &str {
     if host == "docker.io" { "registry-1.docker.io" } else { host }
 }
 

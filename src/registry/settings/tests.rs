@@ -4,9 +4,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::registry::Registries;
 use crate::registry::tests::fake::{Registry, Reply};
 use crate::registry::tests::{empty, query, stocked};
+use crate::registry::{Query, Registries};
 
 fn folder_with(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
@@ -181,4 +181,71 @@ async fn the_runtimes_proxy_is_used_but_never_for_loopback() {
     assert!(registries.accepts(&query("registry.test")).await.is_err());
     let targets: Vec<_> = proxy.http_requests().into_iter().map(|seen| seen.target).collect();
     assert_eq!(targets, ["registry.test:443"]);
+}
+
+fn user_for(config: &RuntimeRegistryConfig, repository: &str) -> Option<String> {
+    let login = config.password(&repository.parse().unwrap()).login?;
+    Some(String::from_utf8_lossy(login.username()).into_owned())
+}
+
+#[tokio::test]
+async fn the_runtimes_password_goes_only_to_its_own_host_and_only_when_asked_for() {
+    let [by_login, by_header, other] = [(); 3].map(|()| stocked(Registry::on_loopback()));
+    by_login.require_token("node", "pw");
+    by_header.require_basic("node", "pw");
+    other.require_basic("node", "pw");
+    let header = "header.Authorization = ['Basic bm9kZTpwdw==']";
+    let own_file = format!("{}/hosts.toml", by_header.host);
+    let root = folder_with(&[(&own_file, header), ("_default/hosts.toml", header)]);
+    let configs = json!({&by_login.host: {"auth": {"username": "node", "password": "pw"}}});
+    let status = json!({"registry": {"configPath": root.path(), "configs": configs}});
+    let registries = Registries::new();
+    *registries.config.lock() = containerd(status, &Process::default()).into();
+
+    let accepts = async |registry: &Registry, has_credentials: bool, uses_runtime_password| {
+        let query = query(&registry.host);
+        let credentials = query.credentials.clone().filter(|_| has_credentials);
+        registries.accepts(&Query { credentials, uses_runtime_password, ..query }).await.is_ok()
+    };
+    for registry in [&by_login, &by_header] {
+        assert!(accepts(registry, false, true).await);
+        assert!(!accepts(registry, false, false).await && !accepts(registry, true, true).await);
+    }
+    assert!(!accepts(&other, false, true).await);
+    assert!(other.http_requests().iter().all(|seen| seen.authorization.is_none()));
+}
+
+#[test]
+fn containerd_2_has_its_passwords_in_its_file_and_a_mirrors_header_is_not_the_registrys() {
+    let main = "[plugins.'io.containerd.cri.v1.images'.registry]
+        config_path = 'hosts'
+        configs.'registry-1.docker.io'.auth.auth = 'aHViOnB3'";
+    let hosts = "host.'https://m.test'.header.authorization = 'Basic x'";
+    let folder = folder_with(&[("main.toml", main), ("hosts/docker.io/hosts.toml", hosts)]);
+    let config = containerd(json!({}), &process_in(&folder, &["--config=main.toml"]));
+    assert_eq!(user_for(&config, "busybox").as_deref(), Some("hub"));
+    assert!(config.password(&"busybox".parse().unwrap()).header.is_none());
+}
+
+#[test]
+fn crio_takes_the_password_of_the_longest_path_in_its_auth_file() {
+    let auths = json!({"auths": {
+        "a.test": {"auth": "YWxsOnB3"},
+        "a.test/team": {"auth": "dGVhbTpwdw=="},
+        "https://index.docker.io/v1/": {"auth": "aHViOnB3"},
+    }});
+    let folder = folder_with(&[("auth.json", &auths.to_string())]);
+    let flags = "--config none -d none --registries-conf none --registries-conf-dir none \
+        --global-auth-file auth.json";
+    let crio = Crio::read(&process_in(&folder, &Vec::from_iter(flags.split(' '))));
+    let config = RuntimeRegistryConfig { runtime: Runtime::Crio(crio), ..Default::default() };
+    for (repository, user) in [
+        ("a.test/team/app", Some("team")),
+        ("a.test/teams/app", Some("all")),
+        ("busybox", Some("hub")),
+        ("a.test:5000/app", None),
+        ("a.test.evil/app", None),
+    ] {
+        assert_eq!(user_for(&config, repository).as_deref(), user, "{repository}");
+    }
 }

@@ -74,11 +74,31 @@ async fn only_silence_from_the_registry_is_an_outage() {
         (401, Failure::Denied),
         (403, Failure::Denied),
         (400, Failure::Rejected),
+        (407, Failure::Outage),
         (429, Failure::Outage),
         (503, Failure::Outage),
     ] {
         registry.script(move |_| Some(Reply::status(status)));
         assert_eq!(possession(&query(&registry.host)).await, Err(failure), "{status}");
         assert_eq!(acceptance(&query(&registry.host)).await, Err(failure), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn an_artifact_is_shown_by_its_manifest_as_served_or_as_crio_writes_it() {
+    let config = digest_of("{}");
+    let served = format!(
+        r#"{{"schemaVersion": 2, "annotations": {{"b": "<&>", "a": "é"}}, "layers": [],
+            "config": {{"size": 2, "digest": "{config}", "mediaType": "x/y"}}}}"#
+    );
+    let rewritten = format!(
+        r#"{{"schemaVersion":2,"config":{{"mediaType":"x/y","digest":"{config}","size":2}},"layers":[],"annotations":{{"a":"é","b":"\u003c\u0026\u003e"}}}}"#
+    );
+    let (holder, claimer) = (empty(), empty());
+    holder.put_as("v1", &served);
+    claimer.claim_as("v1", &served);
+    for id in [served, rewritten].map(|text| digest_of(text).parse().unwrap()) {
+        assert_eq!(Registries::new().possesses(&query(&holder.host), id).await, Ok(()));
+        assert!(Registries::new().possesses(&query(&claimer.host), id).await.is_err());
     }
 }
