@@ -174,7 +174,7 @@ pub fn pull_error(input: &[u8], _: &Path) {
     assert!(runtime::without_queries(text).len() <= text.len());
     if name.parse::<Reference>().is_ok() {
         for denial in ["unexpected status: 401 Unauthorized", "authentication required"] {
-            let error = format!("{text}: pulling {name:?}: {denial}");
+            let error = format!("failed: {text}: pulling {name:?}: {denial}");
             assert_eq!(diagnose(error).failure, Failure::Denied);
         }
     }

@@ -175,6 +175,12 @@ impl CredentialSources {
         self.runtime.may_use_auth_files_in(&self.authorizer.settings().config.crio_auth_dir).await
     }
 
+    pub async fn runtime_has_auth_file_for(&self, request: &ImageRequest) -> bool {
+        let Some((pod, name)) = request.pod().zip(request.reference()) else { return false };
+        let folder = &self.authorizer.settings().config.crio_auth_dir;
+        self.runtime.has_auth_file_for(folder, &pod.namespace, &name.repository).await
+    }
+
     pub fn api_may_answer(&self) -> bool {
         matches!(self.cluster.state(), ApiState::Untried | ApiState::Up)
     }

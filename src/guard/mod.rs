@@ -60,8 +60,15 @@ impl Guard {
         let reporter = Reporter::new(&audit, &metrics, &inventory, &authorizer);
         let prover = Prover::new(&runtime, &reporter, &inventory, &credentials, &authorizer);
         let audit_mode = AuditMode::new(&prover, &reporter, &inventory, &credentials, &authorizer);
-        let handlers =
-            Handlers::new(&audit_mode, &prover, &reporter, &inventory, &credentials, &authorizer);
+        let handlers = Handlers::new(
+            &runtime,
+            &audit_mode,
+            &prover,
+            &reporter,
+            &inventory,
+            &credentials,
+            &authorizer,
+        );
         let sweeper = Sweeper::new(&audit_mode, &prover, &reporter, &inventory, &ledger);
         let guard = Arc::new(Self {
             ledger,

@@ -17,6 +17,13 @@ impl Image {
         self.names.iter().map(|name| &name.repository)
     }
 
+    /// An OCI artifact has no image config, so CRI-O takes its manifest's digest for its ID. No
+    /// image can pass for one: its manifest would have to hold its own hash.
+    pub fn is_artifact(&self) -> bool {
+        let id = self.id.to_string();
+        self.names.iter().filter_map(|name| name.digest.as_ref()).any(|it| it.to_string() == id)
+    }
+
     pub fn digests_in<'a>(
         &'a self,
         repository: &'a Repository,

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock, and nothing elsewhere can change a [`Record`].
 
 mod adoption;
+mod checkpoint;
 mod clock_steps;
 mod evidence;
 mod failure;

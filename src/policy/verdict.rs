@@ -80,7 +80,7 @@ impl Reason {
             Self::UnknownRepository => "it cannot be told which registry served the image",
             Self::UnreadableRequest => "the request could not be read",
             Self::UnknownCheckpointBase => {
-                "the image is a checkpoint whose base image is not known"
+                "the image may be a checkpoint, and the runtime did not name its base image"
             }
             Self::KubeletCheck => "the kubelet's own credential check may refuse the pod",
             Self::UnknownOrigin => "it cannot be told whether the image was pulled or loaded",
@@ -115,6 +115,10 @@ impl Reason {
             Self::BorrowedDigest => {
                 "Push the whole image to that registry, or ask the node's operator to list the \
                  registry in trustedRegistries."
+            }
+            Self::UnknownCheckpointBase => {
+                "The kubelet will try again. If this lasts, ask the node's operator to look at the \
+                 runtime's log, or to turn off its restoring of checkpoints."
             }
             Self::UnreadableRequest => "The client must send one uncompressed CRI message.",
             _ => return None,

@@ -79,15 +79,18 @@ pub fn first_seen(annotations: &Annotations) -> Option<&Bytes> {
 }
 
 /// `None` for an ID that is not a SHA-256, which can then have no record.
-pub fn image_from(image: cri::Image) -> Option<Image> {
-    image_named_if(image, |_| true)
-}
-
-pub fn image_named_if(image: cri::Image, is_wanted: impl Fn(ImageId) -> bool) -> Option<Image> {
+pub fn image_named_if(
+    image: cri::Image,
+    tells_pinned_artifacts: bool,
+    is_wanted: impl Fn(ImageId) -> bool,
+) -> Option<Image> {
     let id = image.id.parse().ok()?;
     let names = image.repo_tags.iter().chain(&image.repo_digests).filter_map(|n| n.parse().ok());
-    let names = if is_wanted(id) { names.collect() } else { Vec::new() };
-    Some(Image { id, names, runtime_id: image.id, pinned: image.pinned })
+    let is_in_doubt = image.pinned && !tells_pinned_artifacts;
+    let names = if is_in_doubt || is_wanted(id) { names.collect() } else { Vec::new() };
+    let mut image = Image { id, names, runtime_id: image.id, pinned: image.pinned };
+    image.pinned &= !(is_in_doubt && image.is_artifact());
+    Some(image)
 }
 
 /// `None` for an anonymous pull.

@@ -2,10 +2,11 @@
 
 use tonic::{Code, Status};
 
-use crate::image::Reference;
+use crate::credentials::Credentials;
+use crate::image::{Digest, Reference};
 use crate::policy::{Diagnosis, Failure};
 
-/// In order of precedence: where a mirror and the origin disagree, the stricter answer counts.
+/// In order of precedence. Where a text holds several answers, the strictest counts.
 const KNOWN_TEXTS: &[(&str, Failure)] = &[
     ("pull access denied", Failure::Denied),
     ("authentication required", Failure::Denied),
@@ -21,8 +22,8 @@ const KNOWN_TEXTS: &[(&str, Failure)] = &[
     ("manifest unknown", Failure::NotFound),
     ("name unknown", Failure::NotFound),
     (": not found", Failure::NotFound),
-    ("signaturevalidationfailed", Failure::Rejected),
-    ("source image rejected", Failure::Rejected),
+    ("source image rejected", Failure::Blocked),
+    ("too many requests", Failure::Outage),
     ("toomanyrequests", Failure::Outage),
     ("connection refused", Failure::Outage),
     ("connection reset", Failure::Outage),
@@ -40,7 +41,12 @@ pub fn diagnose(status: &Status, name: &str) -> Diagnosis {
     if status.message().contains("failed to get sandbox runtime") {
         return Diagnosis::new(Failure::Rejected, "the pod names an unknown runtime handler");
     }
-    let text = without_name(status.message(), name);
+    if let Some(cause) = own_refusal(status.message()) {
+        return Diagnosis::new(Failure::Blocked, cause);
+    }
+    // Go gives a proxy's 407 as its phrase alone, which ends like a registry's denial.
+    let text = without_name(&without_mirrors(status.message()), name)
+        .replace("proxy authentication required", "status 407");
     let by_status = http_statuses(&text).map(Diagnosis::of_http_status);
     let by_text = KNOWN_TEXTS.iter().filter(|(phrase, _)| text.contains(phrase));
     let by_text =
@@ -56,9 +62,31 @@ pub fn diagnose(status: &Status, name: &str) -> Diagnosis {
         _ => 1,
     };
     let strictest = by_status.chain(by_text).chain(by_code).min_by_key(leniency);
-    strictest.unwrap_or_else(|| {
+    strictest.or_else(|| unknown_error_code(&text)).unwrap_or_else(|| {
         Diagnosis::new(Failure::Outage, format!("the runtime answered {:?}", status.code()))
     })
+}
+
+/// The error of a check of `checked` at `digest`, as the pod's own pull of `named` would read. The
+/// digest is not this pod's to learn.
+pub fn as_the_pods_own(
+    status: &Status,
+    checked: &str,
+    digest: &Digest,
+    named: &str,
+    credentials: Option<Credentials>,
+) -> Status {
+    let digest = digest.to_string();
+    let in_own_words = |text: &str| match named.parse() {
+        Ok(Reference { digest: Some(own), .. }) => text.replace(&digest, &own.to_string()),
+        Ok(Reference { tag: Some(tag), .. }) => {
+            text.replace(&format!("@{digest}"), &format!(":{tag}")).replace(&digest, &tag)
+        }
+        _ => text.to_owned(),
+    };
+    let text = without_queries(status.message());
+    let text = Vec::from_iter(text.split(checked).map(in_own_words)).join(named);
+    Status::new(status.code(), credentials.map(|it| it.redact(&text)).unwrap_or(text))
 }
 
 /// `text` without the query strings of its URLs, which can hold signatures.
@@ -70,6 +98,41 @@ pub fn without_queries(text: &str) -> String {
         _ => word.to_owned(),
     });
     words.collect::<Vec<_>>().join(" ")
+}
+
+/// A refusal by the runtime's own policy. It counts only where the runtime puts it, ahead of
+/// anything that a registry wrote, and the verifier's own words after it change nothing.
+fn own_refusal(text: &str) -> Option<&'static str> {
+    if text.starts_with("SignatureValidationFailed: ") {
+        return Some("the runtime's signature policy refused the image");
+    }
+    let (_name, rest) =
+        text.strip_prefix("failed to pull and unpack image \"")?.split_once("\": ")?;
+    // containerd says the second when the verifier itself fails.
+    let is_blocked = rest.starts_with("image verifier ") || rest.starts_with("blocking pull of ");
+    is_blocked.then_some("the runtime's image verifier blocked the pull")
+}
+
+/// CRI-O brackets the mirrors' errors ahead of the origin's, and again when it tries for an artifact.
+fn without_mirrors(mut text: &str) -> String {
+    let mut kept = String::new();
+    while let Some((before, rest)) = text.split_once("(Mirrors also failed: [")
+        && let Some((_mirrors, after)) = rest.split_once("]): ")
+    {
+        kept.push_str(before);
+        text = after;
+    }
+    kept + text
+}
+
+/// CRI-O drops the status of a 4xx whose error code it does not know, such as Harbor's 412 and 404.
+fn unknown_error_code(text: &str) -> Option<Diagnosis> {
+    let (_, message) = text.split_once("reading manifest ")?.1.split_once(": unknown: ")?;
+    Some(if message.contains(" not found") {
+        Diagnosis::new(Failure::NotFound, "not found")
+    } else {
+        Diagnosis::new(Failure::Rejected, "the registry refused to serve the manifest")
+    })
 }
 
 /// Lower case, without the words that the tenant chose: an image may be called `unauthorized`.
@@ -86,7 +149,8 @@ fn without_name(text: &str, name: &str) -> String {
             || bare.contains(['@', '"'])
             || (bare == name && bare.contains(':'))
             || host.is_some_and(|host| {
-                bare.starts_with(host.split(':').next().unwrap_or(host)) && bare.contains('.')
+                let is_named = bare.contains(['.', ':']) || previous == "lookup";
+                is_named && bare.starts_with(host.split(':').next().unwrap_or(host))
             })
             || (previous == "manifest" && Some(bare) == tag && !word.ends_with(':'));
         kept.push(' ');
@@ -118,69 +182,4 @@ fn http_statuses(text: &str) -> impl Iterator<Item = u16> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::Failure::*;
-    use super::*;
-
-    fn failure(text: &str, name: &str) -> Failure {
-        diagnose(&Status::unknown(text.replace("NAME", name)), name).failure
-    }
-
-    #[test]
-    fn the_text_tells_a_denial_from_an_outage() {
-        for (text, expected) in [
-            (
-                r#"failed to resolve reference "NAME": pulling from host r.example:403 failed with status code [manifests 1]: 401 Unauthorized"#,
-                Denied,
-            ),
-            ("pull access denied, repository does not exist or may require authorization", Denied),
-            (
-                "unexpected status from HEAD request to https://r.example/v2/a/manifests/1: 403 Forbidden",
-                Denied,
-            ),
-            ("failed to fetch oauth token: unexpected status: 400 Bad Request", Rejected),
-            ("failed to fetch oauth token: unexpected status: 503 Service Unavailable", Outage),
-            ("reading manifest 1 in r.example/a: authentication required", Denied),
-            ("unable to retrieve auth token: invalid username/password: unknown", Denied),
-            ("reading manifest 1 in r.example/a: denied: not for you", Denied),
-            ("invalid status code from registry 402 (Payment Required)", Rejected),
-            (r#"failed to resolve reference "NAME": NAME: not found"#, NotFound),
-            ("reading manifest 1 in r.example/a: manifest unknown", NotFound),
-            ("unexpected status code 429 Too Many Requests", Outage),
-            ("received unexpected HTTP status: 408 Request Timeout", Outage),
-            ("dial tcp 127.0.0.1:403: connect: connection refused", Outage),
-            ("dial tcp 127.0.0.1:443: connect: permission denied", Outage),
-            (
-                "(Mirrors also failed: [m.example/a: 503 Service Unavailable]): NAME: unauthorized",
-                Denied,
-            ),
-            ("experimental: failed to get sandbox runtime for bogus, err: no runtime", Rejected),
-            ("experimental: failed to get sandbox runtime for 401 Unauthorized", Rejected),
-            ("something new", Outage),
-        ] {
-            assert_eq!(failure(text, "r.example:403/a:1"), expected, "{text}");
-        }
-    }
-
-    #[test]
-    fn an_images_name_changes_no_diagnosis() {
-        let outage = r#"pulling "NAME": reading manifest unauthorized in NAME: lookup unauthorized.example: no such host"#;
-        assert_eq!(failure(outage, "unauthorized.example/unauthorized:unauthorized"), Outage);
-        for name in ["a", "unauthorized", "r.example/401:401", "r.example/denied:unauthorized"] {
-            assert_eq!(
-                failure("NAME: unexpected status: 401 Unauthorized", name),
-                Denied,
-                "{name}"
-            );
-            assert_eq!(failure("reading manifest 1 in x/y: unauthorized", name), Denied, "{name}");
-        }
-    }
-
-    #[test]
-    fn signed_urls_lose_their_query() {
-        assert_eq!(
-            without_queries(r#"Get "https://b.example/x?X-Amz-Signature=abc&d=e": EOF, why?"#),
-            r#"Get "https://b.example/x": EOF, why?"#
-        );
-    }
-}
+mod tests;

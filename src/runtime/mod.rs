@@ -1,7 +1,9 @@
 //! Our own calls to the runtime, and the ways in which containerd and CRI-O differ.
 
+mod auth_files;
 mod convert;
 mod errors;
+mod identity;
 mod pods;
 
 use std::path::{Path, PathBuf};
@@ -16,11 +18,14 @@ use tonic::{Code, Status};
 use tower::util::BoxCloneSyncService;
 
 use convert::image_named_if;
-pub use convert::{Sandbox, credentials_from, credentials_to, first_seen, image_from};
-pub use errors::{diagnose, without_queries};
+pub use convert::{Sandbox, credentials_from, credentials_to, first_seen};
+#[cfg(fuzzing)]
+pub use errors::without_queries;
+pub use errors::{as_the_pods_own, diagnose};
+pub use identity::Identity;
 pub use pods::ImageInUse;
 
-use crate::image::{Image, ImageId};
+use crate::image::{Image, ImageId, Reference, Repository};
 use crate::proto::cri;
 
 /// Where containerd, CRI-O and k3s (or RKE2) listen.
@@ -40,12 +45,6 @@ pub struct Runtime {
     socket: Box<dyn Fn() -> Option<PathBuf> + Send + Sync>,
     only_v1alpha2: AtomicBool,
     identity: Mutex<Option<Arc<Identity>>>,
-}
-
-#[derive(Debug)]
-pub struct Identity {
-    pub name: String,
-    pub version: String,
 }
 
 /// The sockets to try when none is configured. On a k3s node, another containerd is Docker's.
@@ -76,7 +75,12 @@ impl Runtime {
     pub async fn identify(&self) -> Result<Arc<Identity>, Status> {
         let reply: cri::VersionResponse =
             self.query("RuntimeService/Version", cri::VersionRequest {}).await?;
-        let identity = Identity { name: reply.runtime_name, version: reply.runtime_version };
+        let mut identity = Identity::new(reply.runtime_name, reply.runtime_version);
+        if identity.restores_checkpoints
+            && let Some(config) = self.info().await.unwrap_or_default().get("config")
+        {
+            identity.follow_settings(config);
+        }
         Ok(self.identity.lock().insert(Arc::new(identity)).clone())
     }
 
@@ -91,11 +95,40 @@ impl Runtime {
 
     /// CRI-O takes a namespace's credentials from this folder, with no `auth` in the call.
     pub async fn may_use_auth_files_in(&self, folder: &Path) -> bool {
-        self.searches_short_names()
-            && match tokio::fs::read_dir(folder).await {
-                Ok(mut entries) => !matches!(entries.next_entry().await, Ok(None)),
-                Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-            }
+        self.searches_short_names() && auth_files::has_any(folder).await
+    }
+
+    /// With `auth` in the call, CRI-O still sends a mirror what this pull's own file holds.
+    pub async fn has_auth_file_for(
+        &self,
+        folder: &Path,
+        namespace: &str,
+        repository: &Repository,
+    ) -> bool {
+        self.searches_short_names() && auth_files::has_one_for(folder, namespace, repository).await
+    }
+
+    /// Whether a container may be built on another image than the one that its creation names.
+    pub async fn restores_checkpoints(&self) -> bool {
+        match self.identity() {
+            Some(identity) => identity.restores_checkpoints,
+            None => Box::pin(self.identify()).await.ok().is_none_or(|it| it.restores_checkpoints),
+        }
+    }
+
+    /// Only CRI-O lists OCI artifacts beside its images.
+    pub fn may_hold_artifacts(&self) -> bool {
+        self.identity().is_none_or(|identity| identity.is_crio())
+    }
+
+    /// Whether a pull by digest would leave this image unusable for every pod.
+    pub fn breaks_if_pulled_by_digest(&self, image: &Image) -> bool {
+        self.is(Identity::allows_one_name_per_artifact) && image.is_artifact()
+    }
+
+    /// `None` for an ID that is not a SHA-256, which can then have no record.
+    pub fn image_from(&self, image: cri::Image) -> Option<Image> {
+        image_named_if(image, self.is(Identity::tells_pinned_artifacts), |_| true)
     }
 
     /// The runtime's verbose status, which for containerd holds its configuration.
@@ -115,7 +148,11 @@ impl Runtime {
     ) -> Result<impl Iterator<Item = Image>, Status> {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
-        Ok(reply.images.into_iter().filter_map(move |image| image_named_if(image, &is_wanted)))
+        let tells_pins = self.is(Identity::tells_pinned_artifacts);
+        Ok(reply
+            .images
+            .into_iter()
+            .filter_map(move |it| image_named_if(it, tells_pins, &is_wanted)))
     }
 
     /// What a name, a digest or an ID means on this node now.
@@ -129,12 +166,25 @@ impl Runtime {
         let request = cri::ImageStatusRequest { image: Some(spec) };
         let reply: cri::ImageStatusResponse =
             self.query("ImageService/ImageStatus", request).await?;
-        Ok(reply.image.and_then(image_from))
+        Ok(reply.image.and_then(|image| self.image_from(image)))
     }
 
     pub async fn image(&self, id: ImageId) -> Option<Image> {
         let name = if self.searches_short_names() { id.hex() } else { id.to_string() };
         self.resolve(&name, "").await.ok()?.filter(|image| image.id == id)
+    }
+
+    /// The name by which to find what a pull of `asked` returned. CRI-O 1.33 and 1.34 may list an
+    /// artifact under another digest than they return, since they write its manifest out anew.
+    pub async fn name_after_pull<'a>(&self, asked: &'a str, returned: &'a str) -> &'a str {
+        let Ok(Reference { repository, .. }) = returned.parse() else { return returned };
+        let is_it =
+            |image: Image| image.is_artifact() && image.repositories().all(|it| *it == repository);
+        let is_unlisted = matches!(self.resolve(returned, "").await, Ok(None));
+        if is_unlisted && self.resolve(asked, "").await.ok().flatten().is_some_and(is_it) {
+            return asked;
+        }
+        returned
     }
 
     /// Like [`Self::resolve`], with no call for a name that is an ID already.
@@ -145,12 +195,31 @@ impl Runtime {
         }
     }
 
-    /// Has no deadline. Dropping the future cancels the pull.
+    /// A check's pull by digest. It has no deadline, and dropping the future cancels it.
     pub async fn pull(
         &self,
-        request: cri::PullImageRequest,
+        mut request: cri::PullImageRequest,
     ) -> Result<cri::PullImageResponse, Status> {
+        if let Some(spec) = &request.image
+            && self.is(Identity::allows_one_name_per_artifact)
+            && self
+                .resolve(&spec.image, "")
+                .await?
+                .is_some_and(|it| self.breaks_if_pulled_by_digest(&it))
+        {
+            return Err(Status::not_found("this runtime cannot pull an artifact again by digest"));
+        }
+        if self.is(Identity::is_crio) {
+            // A check must test its own credentials, and leave the namespace's file to the kubelet.
+            request.sandbox_config =
+                request.sandbox_config.as_deref().map(auth_files::without_namespace);
+        }
         self.call("ImageService/PullImage", request).await
+    }
+
+    /// `false` until the runtime is identified.
+    fn is(&self, habit: fn(&Identity) -> bool) -> bool {
+        self.identity().is_some_and(|identity| habit(&identity))
     }
 
     async fn query<Q, R>(&self, method: &str, request: Q) -> Result<R, Status>

@@ -34,19 +34,16 @@ impl Runtime {
 
     /// Of one pod, or of all.
     pub async fn images_in_use(&self, pod: Option<&PodUid>) -> Result<Vec<ImageInUse>, Status> {
-        let reply: cri::ListContainersResponse =
-            self.query("RuntimeService/ListContainers", cri::ListContainersRequest {}).await?;
+        let containers = self.containers(None).await?;
         let sandboxes = self.sandboxes().await?;
         let mut uses = Vec::new();
-        for container in reply.containers {
+        for container in containers {
             let sandbox = sandboxes.get(&container.pod_sandbox_id);
             let Some(sandbox) = sandbox.filter(|s| pod.is_none_or(|uid| s.pod.uid == *uid)) else {
                 continue;
             };
+            let fixed = fixed_image(&container).cloned();
             let mut own = container.image.unwrap_or_default();
-            // `image` may be a tag that has moved since; the other two never move.
-            let fixed =
-                [container.image_id, container.image_ref].into_iter().find(|r| !r.is_empty());
             own.image = fixed.unwrap_or(own.image);
             for spec in [own].into_iter().chain(self.image_volumes(container.id).await?) {
                 let Some(id) = unless_gone(self.resolve_id(&spec.image).await)? else { continue };
@@ -62,6 +59,32 @@ impl Runtime {
         Ok(uses)
     }
 
+    /// The image that a container was really built on. For a checkpoint that is its base, which
+    /// the runtime reads from a file in the image's layers and tells in no other way.
+    pub async fn image_under(&self, container_id: &str) -> Option<ImageId> {
+        let filter = cri::ContainerFilter { id: container_id.to_owned() };
+        let containers = self.containers(Some(filter)).await.ok()?;
+        let container = containers.iter().find(|container| container.id == container_id)?;
+        self.resolve_id(fixed_image(container)?).await.ok()?
+    }
+
+    pub async fn remove_container(&self, container_id: String) -> Result<(), Status> {
+        let request = cri::RemoveContainerRequest { container_id };
+        let cri::RemoveContainerResponse {} =
+            self.query("RuntimeService/RemoveContainer", request).await?;
+        Ok(())
+    }
+
+    async fn containers(
+        &self,
+        filter: Option<cri::ContainerFilter>,
+    ) -> Result<Vec<cri::Container>, Status> {
+        let request = cri::ListContainersRequest { filter };
+        let reply: cri::ListContainersResponse =
+            self.query("RuntimeService/ListContainers", request).await?;
+        Ok(reply.containers)
+    }
+
     async fn image_volumes(&self, container_id: String) -> Result<Vec<cri::ImageSpec>, Status> {
         let request = cri::ContainerStatusRequest { container_id };
         let reply = self
@@ -69,6 +92,11 @@ impl Runtime {
         let status = unless_gone(reply.await)?.status.unwrap_or_default();
         Ok(cri::mounted_images(status.mounts).collect())
     }
+}
+
+/// A container's `image` may be a tag that has moved since; these two never move.
+fn fixed_image(container: &cri::Container) -> Option<&String> {
+    [&container.image_id, &container.image_ref].into_iter().find(|name| !name.is_empty())
 }
 
 /// One container that was removed meanwhile, or that the runtime chokes on, must not hide the rest.

@@ -1,11 +1,15 @@
 //! The guard's decisions, on the real binary against the scriptable runtime.
 
 mod answering;
+mod artifacts;
 mod audit_lines;
+mod auth_files;
+mod checkpoints;
 mod exemptions;
 mod expiry;
 mod gate;
 mod memory;
+mod pull_errors;
 mod races;
 mod runtimes;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tonic::Status;
 
-use super::call::{Call, Method, Unreadable};
+use super::call::{Call, Method, Unreadable, decode_reply};
 use crate::audit::{Event, EventKind, Outcome};
 use crate::guard::audit_mode::AuditMode;
 use crate::guard::authorizer::Authorizer;
@@ -17,7 +17,7 @@ use crate::image::ImageId;
 use crate::policy::{Mode, Reason, Verdict};
 use crate::proto::cri;
 use crate::relay::Reply;
-use crate::runtime::Sandbox;
+use crate::runtime::{Runtime, Sandbox};
 
 pub struct CreateGate {
     pub audit_mode: Arc<AuditMode>,
@@ -25,12 +25,15 @@ pub struct CreateGate {
     pub reporter: Arc<Reporter>,
     pub inventory: Arc<Inventory>,
     pub authorizer: Arc<Authorizer>,
+    pub runtime: Arc<Runtime>,
 }
 
 pub struct Creation {
     sandbox: Option<Sandbox>,
     /// Each image that a new container runs or mounts, with that container's name.
     images: Vec<(String, cri::ImageSpec)>,
+    /// CreateContainer, whose first image is the container's own.
+    is_one_container: bool,
 }
 
 /// While the pod is enforced, a call goes on only with one of these for each of its images.
@@ -57,9 +60,15 @@ impl CreateGate {
             let request = ImageRequest::new(sandbox.clone(), mode, spec);
             (ImageRequest { container: Some(container), ..request }, given_name)
         }));
+        let may_have_base = creation.is_one_container && self.runtime.restores_checkpoints().await;
         if mode != Mode::Enforce {
+            let own = wanted.first().filter(|_| may_have_base).map(|(request, _)| request.clone());
             tokio::spawn(self.clone().observe(caller.clone(), wanted));
-            return call.forward().await;
+            let reply = call.forward().await;
+            if let Some((own, container)) = own.zip(container_in(&reply)) {
+                tokio::spawn(self.clone().observe_base(caller.clone(), own, container));
+            }
+            return reply;
         }
 
         caller.kubelet().await;
@@ -70,24 +79,68 @@ impl CreateGate {
                 Err(refusal) => return Reply::error(refusal),
             }
         }
-        let events = permits.into_iter().map(|Permit { request, id, reason }| match id {
-            Some(id) => {
-                self.note_use(&request, id);
-                self.reporter.allowed_event(EventKind::Create, &request, id, reason)
-            }
-            None => request.event(EventKind::Create, Outcome::Allowed, reason, None),
-        });
+        let own = permits.first().filter(|_| may_have_base).map(|it| (it.request.clone(), it.id));
+        let events = permits.into_iter().map(|permit| self.redeem(permit));
         tokio::spawn(report_once_forwarded(self.reporter.clone(), events.collect()));
-        call.forward().await
+        let reply = call.forward().await;
+        let Some((own, id)) = own.filter(|_| reply.outcome().is_ok()) else { return reply };
+        let admitted = Box::pin(self.admit_base(own, id, container_in(&reply))).await;
+        admitted.map_or_else(Reply::error, |()| reply)
+    }
+
+    /// Only the created container tells a checkpoint's base, and the kubelet starts none whose
+    /// creation failed. Nothing is remembered: a later pull can make a checkpoint of the same ID.
+    async fn admit_base(
+        &self,
+        own: ImageRequest,
+        own_id: Option<ImageId>,
+        container: Option<String>,
+    ) -> Result<(), Status> {
+        let verdict = self.authorizer.with_policy(|policy| policy.gate_unknown_base(own.pod()));
+        let Verdict::Refuse(if_unknown) = verdict else { return Ok(()) };
+        let Some(container) = container else {
+            return Err(self.refuse(&own, own_id, if_unknown, None));
+        };
+        let admitted = match self.runtime.image_under(&container).await {
+            None => Err(self.refuse(&own, own_id, if_unknown, None)),
+            Some(id) if Some(id) == own_id => Ok(()),
+            Some(base) => {
+                let (request, name) = self.request_for_base(own, base);
+                self.admit(request, name).await.map(|it| self.reporter.report(self.redeem(it)))
+            }
+        };
+        if admitted.is_err()
+            && let Err(status) = self.runtime.remove_container(container).await
+        {
+            tracing::warn!("cannot remove a container that was refused: {:?}", status.code());
+        }
+        admitted
+    }
+
+    async fn observe_base(
+        self: Arc<Self>,
+        caller: Arc<Caller>,
+        own: ImageRequest,
+        container: String,
+    ) {
+        let own_id = self.inventory.images.id_of(&own.name).await.ok().flatten();
+        let base = self.runtime.image_under(&container).await.filter(|id| Some(*id) != own_id);
+        let wanted = Vec::from_iter(base.map(|base| self.request_for_base(own, base)));
+        self.observe(caller, wanted).await;
+    }
+
+    /// The pod's spec has no name for a base, so its credentials are chosen for where that came from.
+    fn request_for_base(&self, own: ImageRequest, base: ImageId) -> (ImageRequest, String) {
+        let name =
+            self.authorizer.ask(base, |_, it| it.repositories().next().map(ToString::to_string));
+        (ImageRequest { name: base.to_string(), ..own }, name.unwrap_or_default())
     }
 
     async fn admit(&self, mut request: ImageRequest, given_name: String) -> Result<Permit, Status> {
         let resolved = self.resolve(&mut request, given_name).await;
         let id = resolved.as_ref().ok().copied().flatten();
         let verdict = match id {
-            Some(id) => {
-                self.authorizer.ask(id, |policy, record| policy.gate(request.pod(), record))
-            }
+            Some(id) => self.gate(&request, id).await,
             None => self.authorizer.with_policy(|policy| policy.gate_unknown_image(request.pod())),
         };
         let (reason, cause) = match (verdict, resolved) {
@@ -101,10 +154,43 @@ impl CreateGate {
                 }
             }
         };
+        Err(self.refuse(&request, id, reason, cause))
+    }
+
+    async fn gate(&self, request: &ImageRequest, id: ImageId) -> Verdict {
+        let ask = || self.authorizer.ask(id, |policy, record| policy.gate(request.pod(), record));
+        let verdict = ask();
+        // Until the first listing, an older release's record may call an artifact pinned.
+        if verdict == Verdict::Allow(Reason::Pinned)
+            && self.runtime.may_hold_artifacts()
+            && let Some(image) = Box::pin(self.inventory.images.by_id(id)).await
+        {
+            self.inventory.images.note_status(&image);
+            return ask();
+        }
+        verdict
+    }
+
+    /// Records the use, and returns its audit line.
+    fn redeem(&self, Permit { request, id, reason }: Permit) -> Event {
+        let Some(id) = id else {
+            return request.event(EventKind::Create, Outcome::Allowed, reason, None);
+        };
+        self.note_use(&request, id);
+        self.reporter.allowed_event(EventKind::Create, &request, id, reason)
+    }
+
+    fn refuse(
+        &self,
+        request: &ImageRequest,
+        id: Option<ImageId>,
+        reason: Reason,
+        cause: Option<String>,
+    ) -> Status {
         let refusal = request.refusal(reason, cause.as_deref());
         let event = request.event(EventKind::Create, Outcome::Refused, reason, id);
         self.reporter.report(Event { detail: cause, ..event });
-        Err(refusal)
+        refusal
     }
 
     /// What the gate does while it is not enforcing: the container is already on its way.
@@ -151,6 +237,10 @@ impl CreateGate {
     }
 }
 
+fn container_in(reply: &Reply) -> Option<String> {
+    decode_reply::<cri::CreateContainerResponse>(reply).ok().map(|it| it.container_id)
+}
+
 /// The lines are made while the runtime works, and also for a call that is then cancelled.
 async fn report_once_forwarded(reporter: Arc<Reporter>, events: Vec<Event>) {
     tokio::task::yield_now().await;
@@ -174,6 +264,9 @@ impl Creation {
             let specs = [own].into_iter().chain(cri::mounted_images(config.mounts));
             images.extend(specs.map(|spec| (container.clone(), spec)));
         }
-        if images.is_empty() { Err(Unreadable::NoImage) } else { Ok(Self { sandbox, images }) }
+        if images.is_empty() {
+            return Err(Unreadable::NoImage);
+        }
+        Ok(Self { sandbox, images, is_one_container: method == Method::CreateContainer })
     }
 }

@@ -72,7 +72,8 @@ impl PullForwarder {
             let event = request.event(EventKind::Pull, outcome, reason, id);
             self.reporter.report(credentials.sign(event));
         };
-        let Some(image) = images.end_pull(ticket, &returned, &request.runtime_handler).await else {
+        let stored = images.name_after_pull(&request.name, &returned).await;
+        let Some(image) = images.end_pull(ticket, stored, &request.runtime_handler).await else {
             report(Outcome::Failed, Reason::UnknownImage, None);
             return reply;
         };

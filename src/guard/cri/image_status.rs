@@ -18,9 +18,10 @@ use crate::image::Image;
 use crate::policy::{Mode, Reason, Verdict};
 use crate::proto::cri;
 use crate::relay::Reply;
-use crate::runtime;
+use crate::runtime::{self, Runtime};
 
 pub struct StatusHandler {
+    pub runtime: Arc<Runtime>,
     pub pacer: Arc<Pacer>,
     pub prover: Arc<Prover>,
     pub reporter: Arc<Reporter>,
@@ -48,7 +49,7 @@ impl StatusHandler {
         let ignored_last_nudge =
             pods.take_nudge(uid, &request.name).is_some_and(|nudge| nudge.until.is_none());
         let found = decode_reply::<cri::ImageStatusResponse>(&reply).ok().and_then(|r| r.image);
-        let Some(image) = found.and_then(runtime::image_from) else { return reply };
+        let Some(image) = found.and_then(|it| self.runtime.image_from(it)) else { return reply };
         pods.note_name(uid, image.id, &request.name);
         if mode != Mode::Enforce {
             return reply;

@@ -24,7 +24,7 @@ use crate::audit::{Event, EventKind, Outcome};
 use crate::policy::Reason;
 use crate::proto::cri;
 use crate::relay::Reply;
-use crate::runtime::Sandbox;
+use crate::runtime::{Runtime, Sandbox};
 use call::Unreadable;
 use create_container::{CreateGate, Creation};
 use forwarded_pull::PullForwarder;
@@ -43,6 +43,7 @@ pub struct Handlers {
 
 impl Handlers {
     pub fn new(
+        runtime: &Arc<Runtime>,
         audit_mode: &Arc<AuditMode>,
         prover: &Arc<Prover>,
         reporter: &Arc<Reporter>,
@@ -60,6 +61,7 @@ impl Handlers {
         };
         Self {
             status: StatusHandler {
+                runtime: runtime.clone(),
                 pacer: pacer.clone(),
                 prover: prover.clone(),
                 reporter: reporter.clone(),
@@ -77,6 +79,7 @@ impl Handlers {
                 authorizer: authorizer.clone(),
             },
             create: Arc::new(CreateGate {
+                runtime: runtime.clone(),
                 audit_mode: audit_mode.clone(),
                 prover: prover.clone(),
                 reporter: reporter.clone(),

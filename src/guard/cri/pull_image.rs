@@ -65,7 +65,10 @@ impl PullHandler {
         if request.pod().is_some() {
             inventory.catch_up().await;
         }
-        let hides_credentials = auth.is_none() && credentials.runtime_may_add_credentials().await;
+        let hides_credentials = match auth {
+            Some(_) => credentials.runtime_has_auth_file_for(&request).await,
+            None => credentials.runtime_may_add_credentials().await,
+        };
         let mut pull = Pull { request, auth, nudge, hides_credentials, began: authorizer.now() };
 
         let mut cancelled = Cancelled(Some((reporter, pull.request.clone())));

@@ -67,6 +67,10 @@ impl Images {
         self.runtime.image(id).await
     }
 
+    pub async fn name_after_pull<'a>(&self, asked: &'a str, returned: &'a str) -> &'a str {
+        Box::pin(self.runtime.name_after_pull(asked, returned)).await
+    }
+
     pub async fn id_of(&self, name: &str) -> Result<Option<ImageId>, Status> {
         self.runtime.resolve_id(name).await
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout, timeout_at};
-use tonic::Status;
 
 use super::pulls::PullExaminer;
 use super::shared_checks::{
@@ -122,7 +121,16 @@ impl Checker {
         let reply = self.runtime.pull(pull_request(candidate, &name)).await;
         let reply = reply.map_err(|status| Refusal {
             diagnosis: runtime::diagnose(&status, &name),
-            error: Some(as_the_pods_own(&status, candidate, &name, &digest).into()),
+            error: Some(
+                runtime::as_the_pods_own(
+                    &status,
+                    &name,
+                    &digest,
+                    &candidate.request.name,
+                    candidate.credentials.decoded(),
+                )
+                .into(),
+            ),
         })?;
         let pulled = images.end_pull(ticket, &reply.image_ref, &candidate.request.runtime_handler);
         if pulled.await.is_none_or(|image| image.id != candidate.image.id) {
@@ -149,17 +157,4 @@ fn pull_request(candidate: &Candidate, name: &str) -> cri::PullImageRequest {
         ..Default::default()
     };
     cri::PullImageRequest { image: Some(spec), auth: credentials.auth.clone(), sandbox_config }
-}
-
-/// The error as the kubelet's own pull would read. The digest is not this pod's to learn.
-fn as_the_pods_own(status: &Status, candidate: &Candidate, name: &str, digest: &Digest) -> Status {
-    let mut text =
-        runtime::without_queries(status.message()).replace(name, &candidate.request.name);
-    if let Some(tag) = candidate.request.reference().and_then(|named| named.tag) {
-        text = text.replace(&digest.to_string(), &tag);
-    }
-    if let Some(credentials) = candidate.credentials.decoded() {
-        text = credentials.redact(&text);
-    }
-    Status::new(status.code(), text)
 }

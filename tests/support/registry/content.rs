@@ -10,11 +10,30 @@ pub struct Content {
     packing: u32,
     /// The image's `USER`; empty means root.
     pub user: String,
+    pub is_artifact: bool,
+    /// For a checkpoint, its base image's ID. As in a real one, the manifest makes it a checkpoint.
+    pub base: Option<String>,
 }
 
 impl Content {
     pub fn new(seed: &str) -> Self {
-        Self { seed: seed.to_owned(), packing: 0, user: String::new() }
+        Self {
+            seed: seed.to_owned(),
+            packing: 0,
+            user: String::new(),
+            is_artifact: false,
+            base: None,
+        }
+    }
+
+    /// An OCI artifact. Its ID is the hash of its manifest, as Go would write that.
+    pub fn artifact(seed: &str) -> Self {
+        Self { is_artifact: true, ..Self::new(seed) }
+    }
+
+    /// The same image ID, marked as a checkpoint of a container that ran on `base`.
+    pub fn checkpoint_of(&self, base: &Self) -> Self {
+        Self { base: Some(base.id()), ..self.repacked() }
     }
 
     pub fn user(self, user: &str) -> Self {
@@ -28,7 +47,8 @@ impl Content {
 
     /// The image ID, in bare hex.
     pub fn id(&self) -> String {
-        hex::encode(Sha256::digest(self.config()))
+        let named = if self.is_artifact { self.artifact_manifest() } else { self.config() };
+        hex::encode(Sha256::digest(named))
     }
 
     /// The manifest's digest, `sha256:<hex>`.
@@ -41,6 +61,9 @@ impl Content {
     }
 
     pub fn manifest(&self) -> String {
+        if self.is_artifact {
+            return self.artifact_manifest() + &"\n".repeat(self.packing as usize);
+        }
         json!({
             "schemaVersion": 2,
             "mediaType": "application/vnd.oci.image.manifest.v1+json",
@@ -53,6 +76,16 @@ impl Content {
             "annotations": {"packing": self.packing.to_string()},
         })
         .to_string()
+    }
+
+    fn artifact_manifest(&self) -> String {
+        let blob = |kind: &str, bytes: &str| {
+            let (digest, size) = (digest_of(bytes), bytes.len());
+            format!(r#"{{"mediaType":"{kind}","digest":"{digest}","size":{size}}}"#)
+        };
+        let config = blob("application/vnd.oci.empty.v1+json", "{}");
+        let layer = blob("text/plain", &self.seed);
+        format!(r#"{{"schemaVersion":2,"config":{config},"layers":[{layer}]}}"#)
     }
 }
 

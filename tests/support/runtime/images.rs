@@ -78,7 +78,8 @@ impl Images {
         let by_name = || {
             self.candidates(text).into_iter().find_map(|name| {
                 let named = |image: &&Stored| {
-                    image.tags.contains(&name) || self.digests(image).contains(&name)
+                    let is_stored = image.tags.contains(&name) || image.digests.contains(&name);
+                    is_stored || self.digests(image).contains(&name)
                 };
                 self.stored.iter().find(named)
             })
@@ -87,7 +88,10 @@ impl Images {
             let prefix = text.strip_prefix("sha256:").unwrap_or(text);
             let mut matches = self.stored.iter().filter(|image| image.id.starts_with(prefix));
             let shortest = if self.flavour.is_crio() { 3 } else { 1 };
-            matches.next().filter(|_| prefix.len() >= shortest && matches.next().is_none())
+            // An artifact has an entry for each of its names. Only older CRI-O takes the first.
+            let takes_first = |it: &Stored| it.content.is_artifact && self.flavour == Flavour::Crio;
+            let first = matches.next().filter(|_| prefix.len() >= shortest);
+            first.filter(|first| takes_first(first) || matches.next().is_none())
         };
         if self.flavour.is_crio() { by_id().or_else(by_name) } else { by_name().or_else(by_id) }
     }
@@ -95,15 +99,19 @@ impl Images {
     /// Stores `content` under `name`, taking a tag from the image that had it.
     pub fn store(&mut self, name: &Name, content: &Content) -> &mut Stored {
         let id = content.id();
+        if content.is_artifact {
+            self.stored.retain(|it| !(it.tags.contains(name) || it.digests.contains(name)));
+        }
         for image in &mut self.stored {
             image.tags.remove(name);
         }
-        if self.stored.iter().all(|image| image.id != id) {
+        if content.is_artifact || self.stored.iter().all(|image| image.id != id) {
             let (id, content) = (id.clone(), content.clone());
             let (tags, digests) = Default::default();
             self.stored.push(Stored { id, content, pinned: false, tags, digests });
         }
-        let image = self.stored.iter_mut().find(|image| image.id == id).unwrap();
+        let image = self.stored.iter_mut().rfind(|image| image.id == id).unwrap();
+        image.content.base.clone_from(&content.base);
         if name.is_digest() { &mut image.digests } else { &mut image.tags }.insert(name.clone());
         image
     }
@@ -139,7 +147,7 @@ impl Images {
             size: 1 << 20,
             username: if uid.is_some() { String::new() } else { user.clone() },
             uid,
-            pinned: image.pinned,
+            pinned: image.pinned || (image.content.is_artifact && self.flavour == Flavour::Crio),
         }
     }
 
@@ -147,6 +155,10 @@ impl Images {
     fn digests(&self, image: &Stored) -> BTreeSet<Name> {
         if !self.flavour.is_crio() {
             return image.digests.clone();
+        }
+        if image.content.is_artifact {
+            let names = image.tags.iter().chain(&image.digests);
+            return names.map(|name| name.at(format!("sha256:{}", image.id))).collect();
         }
         let known = image.digests.iter().map(|name| name.version.clone());
         let digests: Vec<_> = known.chain([image.content.digest()]).collect();

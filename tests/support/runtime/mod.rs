@@ -7,7 +7,7 @@ mod server;
 mod service;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -129,6 +129,27 @@ impl Runtime {
     /// Credentials in the runtime's own configuration, used for a pull that brings none.
     pub fn own_credentials(&self, host: &str, credentials: &Credentials) {
         self.shared.state.lock().own_credentials.insert(host.to_owned(), credentials.clone());
+    }
+
+    /// What CRI-O's credential provider leaves in `folder` ahead of a pull. Returns the file.
+    pub fn write_auth_file(
+        &self,
+        folder: &Path,
+        namespace: &str,
+        repository: &str,
+        credentials: &Credentials,
+    ) -> PathBuf {
+        let mut state = self.shared.state.lock();
+        state.auth_folder = Some(folder.to_owned());
+        let path = state.auth_file(namespace, repository).unwrap();
+        std::fs::write(&path, format!("{}:{}", credentials.username, credentials.password))
+            .unwrap();
+        path
+    }
+
+    /// From now on it builds a checkpoint's container on the base image in its cache.
+    pub fn restore_checkpoints(&self) {
+        self.shared.state.lock().restores_checkpoints = true;
     }
 
     /// Puts an image on the node without a CRI call.

@@ -1,6 +1,7 @@
 //! What the runtime holds, and what each CRI method does to it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use super::super::cri::*;
 use super::super::registry::Refusal;
 use super::super::{Credentials, Registry};
 use super::Flavour;
-use super::images::Images;
+use super::images::{Images, Name};
 
 pub struct State {
     pub flavour: Flavour,
@@ -20,6 +21,10 @@ pub struct State {
     pub registries: BTreeMap<String, Registry>,
     /// By host, from the runtime's own configuration.
     pub own_credentials: BTreeMap<String, Credentials>,
+    /// CRI-O's folder of auth files. Here each holds `user:password`.
+    pub auth_folder: Option<PathBuf>,
+    /// Like CRI-O with criu, or containerd 2.3.3.
+    pub restores_checkpoints: bool,
     pub sandboxes: Vec<PodSandbox>,
     pub containers: Vec<Created>,
     ids_given: u64,
@@ -40,8 +45,8 @@ pub async fn answer(state: &Mutex<State>, method: &str, request: Bytes) -> Resul
     let id = || decode::<Id>(request.clone()).map(|request| request.id);
     let image = || decode::<ImageRequest>(request.clone()).map(|request| name_in(&request.image));
     Ok(match method {
-        "Version" => state.flavour.version().encode_to_vec(),
-        "Status" => StatusResponse::default().encode_to_vec(),
+        "Version" => state.version().encode_to_vec(),
+        "Status" => state.status().encode_to_vec(),
         "ListImages" => ListImagesResponse { images: state.images.list() }.encode_to_vec(),
         "ImageStatus" => {
             let image = state.images.find(&image()?).map(|image| state.images.describe(image));
@@ -84,7 +89,10 @@ async fn pull(
     let mut error = Status::unknown("short name did not resolve to an alias");
     for name in candidates {
         let registry = state.lock().registries.get(&name.host).cloned();
-        let credentials = given.clone().or(state.lock().own_credentials.get(&name.host).cloned());
+        // Only a mirror gets the file's credentials in place of the call's. Here every host does.
+        let from_file = state.lock().take_auth_file(&request, &name);
+        let credentials =
+            from_file.or(given.clone()).or(state.lock().own_credentials.get(&name.host).cloned());
         let fetched = match registry {
             Some(registry) => registry.fetch(&name.path, &name.version, credentials.as_ref()).await,
             None => Err(Refusal::NoSuchHost),
@@ -93,8 +101,10 @@ async fn pull(
         match fetched {
             Ok(found) if found.has_bytes || images.find(&found.content.id()).is_some() => {
                 let by_digest = name.at(found.content.digest());
-                images.store(&name, &found.content);
-                let id = flavour.spell(&images.store(&by_digest, &found.content).id);
+                let id = flavour.spell(&images.store(&name, &found.content).id);
+                if !found.content.is_artifact {
+                    images.store(&by_digest, &found.content);
+                }
                 let image_ref = if flavour == Flavour::Crio { by_digest.to_string() } else { id };
                 return Ok(PullImageResponse { image_ref });
             }
@@ -112,10 +122,40 @@ impl State {
             images: Images::new(flavour),
             registries: BTreeMap::new(),
             own_credentials: BTreeMap::new(),
+            auth_folder: None,
+            restores_checkpoints: false,
             sandboxes: Vec::new(),
             containers: Vec::new(),
             ids_given: 0,
         }
+    }
+
+    fn version(&self) -> VersionResponse {
+        let mut version = self.flavour.version();
+        if self.restores_checkpoints && !self.flavour.is_crio() {
+            version.runtime_version = "v2.3.3".into();
+        }
+        version
+    }
+
+    fn status(&self) -> StatusResponse {
+        let config = serde_json::json!({"crio": {"EnableCriuSupport": self.restores_checkpoints}});
+        let info = self.flavour.is_crio().then(|| ("config".to_owned(), config.to_string()));
+        StatusResponse { info: info.into_iter().collect() }
+    }
+
+    /// The file for this namespace and repository serves one pull.
+    fn take_auth_file(&self, request: &PullImageRequest, name: &Name) -> Option<Credentials> {
+        let namespace = &request.sandbox_config.as_ref()?.metadata.as_ref()?.namespace;
+        let path = self.auth_file(namespace, &format!("{}/{}", name.host, name.path))?;
+        let text = std::fs::read_to_string(&path).ok()?;
+        std::fs::remove_file(path).unwrap();
+        text.split_once(':').map(|(username, password)| Credentials::new(username, password))
+    }
+
+    pub fn auth_file(&self, namespace: &str, repository: &str) -> Option<PathBuf> {
+        let hash = hex::encode(Sha256::digest(repository));
+        Some(self.auth_folder.as_ref()?.join(format!("{namespace}-{hash}.json")))
     }
 
     fn run_sandbox(&mut self, request: RunPodSandboxRequest) -> Id {
@@ -136,7 +176,10 @@ impl State {
             let missing = || Status::not_found(format!("failed to resolve image {name:?}"));
             self.images.find(&name).ok_or_else(missing)
         };
-        let image = resolve(&config.image)?;
+        let mut image = resolve(&config.image)?;
+        if let Some(base) = image.content.base.as_ref().filter(|_| self.restores_checkpoints) {
+            image = resolve(&Some(ImageSpec::named(base)))?;
+        }
         let volumes = config.mounts.iter().filter(|mount| !name_in(&mount.image).is_empty());
         let volumes: Vec<_> = volumes
             .map(|mount| resolve(&mount.image).map(|image| image.id.as_str()))

@@ -1,0 +1,41 @@
+//! CRI-O's folder of auth files, one for each namespace and repository. A pull uses its file up.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use crate::image::Repository;
+
+/// Where CRI-O moves a file while a pull uses it. An equal pull joins that one.
+const IN_USE: &str = "in-use";
+
+pub async fn has_any(folder: &Path) -> bool {
+    has_entry(folder, "").await
+}
+
+pub async fn has_one_for(folder: &Path, namespace: &str, repository: &Repository) -> bool {
+    let stem = format!("{namespace}-{}", hex::encode(Sha256::digest(repository.as_str())));
+    has_entry(folder, &stem).await || has_entry(&folder.join(IN_USE), &stem).await
+}
+
+/// An encoded PodSandboxConfig that leads CRI-O to no auth file.
+pub fn without_namespace(config: &[u8]) -> Bytes {
+    // `metadata { namespace: "" }`, which prost would leave out. In protobuf the later value counts.
+    [config, &[0x0a, 0x02, 0x1a, 0x00]].concat().into()
+}
+
+/// A folder that cannot be read may have it.
+async fn has_entry(folder: &Path, prefix: &str) -> bool {
+    let search = async {
+        let mut entries = tokio::fs::read_dir(folder).await?;
+        while let Some(entry) = entries.next_entry().await? {
+            if entry.file_name().to_string_lossy().starts_with(prefix) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    search.await.unwrap_or_else(|error: std::io::Error| error.kind() != ErrorKind::NotFound)
+}

@@ -1,0 +1,46 @@
+//! CRI-O's auth files, which lend a namespace's credentials to a pull that carries others.
+
+use std::path::PathBuf;
+
+use crate::api::site::Site;
+use crate::support::{Credentials, Flavour, Pod};
+
+async fn site_with_auth_folder() -> (Site, PathBuf) {
+    let mut site = Site::new(Flavour::Crio, 34);
+    let folder = site.daemon.folder().join("auth");
+    std::fs::create_dir_all(folder.join("in-use")).unwrap();
+    site.daemon.config(&format!("crioAuthDir: {}", folder.display())).start().await;
+    (site, folder)
+}
+
+#[tokio::test]
+async fn a_pull_that_an_auth_file_may_have_served_does_not_prove_its_own_credentials() {
+    let (site, folder) = site_with_auth_folder().await;
+    let junk = Credentials::new("junk", "junk");
+    site.runtime.write_auth_file(&folder, "default", &site.app.repository, &site.alice);
+    site.kubelet.start(&site.pod("owner", &[&junk])).await.unwrap();
+    let thief = Pod::new("thief", &site.app.name).namespace("other").credentials(&junk);
+    site.never_runs(&site.apply(thief)).await;
+}
+
+#[tokio::test]
+async fn a_check_neither_passes_on_an_auth_file_nor_uses_it_up() {
+    let (site, folder) = site_with_auth_folder().await;
+    site.kubelet.start(&site.pod("owner", &[&site.alice])).await.unwrap();
+    let file = site.runtime.write_auth_file(&folder, "default", &site.app.repository, &site.alice);
+    let pod = site.pod("junk", &[&Credentials::new("junk", "junk")]);
+    site.kubelet.run_sandbox(&pod).await.unwrap();
+    assert!(site.kubelet.image_status(&pod).await.unwrap().is_none());
+    assert!(file.exists());
+}
+
+#[tokio::test]
+async fn another_namespaces_auth_file_costs_a_pull_no_proof() {
+    let (site, folder) = site_with_auth_folder().await;
+    site.runtime.write_auth_file(&folder, "other", &site.app.repository, &site.bob);
+    site.kubelet.start(&site.pod("owner", &[&site.alice])).await.unwrap();
+    site.registry.down();
+    let friend = site.pod("friend", &[&site.alice]);
+    site.starts_without_nudge(&friend).await;
+    site.audited(&friend, "proof").await;
+}
