@@ -28,12 +28,12 @@ impl Node {
             guard.ledger.read_all(|id, record| {
                 let mut copy = record.clone();
                 let effect = copy.apply(id, Change::Revoked(&revocation));
-                images.extend(effect.is_changed.then(|| api::RevokedImage {
+                images.extend(effect.ends_access().then(|| api::RevokedImage {
                     id: id.to_string(),
                     repositories: record.repositories().map(ToString::to_string).collect(),
                     proofs: effect.ended_proofs.len() as u64,
                     grants: effect.ended_grants.len() as u64,
-                    was_preloaded: copy.is_preloaded() != record.is_preloaded(),
+                    was_preloaded: effect.ended_exemption,
                     still_usable: policy.standing(&copy).reason().map(|it| it.to_string()),
                 }));
                 pods.extend(effect.ended_grants.into_iter().map(|(uid, grant)| (uid, grant, id)));
@@ -112,7 +112,7 @@ impl Node {
         let keyrings = [Keyring::parse_config_json(file), Keyring::parse_dockercfg(file)];
         let credentials = keyrings.iter().flatten().flat_map(Keyring::all);
         let hashes: Vec<_> =
-            credentials.map(|each| self.guard.ledger.hash(each).to_string()).collect();
+            credentials.map(|each| self.guard.ledger.key().hash(each).to_string()).collect();
         if hashes.is_empty() {
             let problem =
                 keyrings[0].as_ref().map_or_else(ToString::to_string, |_| "it has none".into());

@@ -46,6 +46,10 @@ pub struct PullSecrets {
     /// Secrets that may hold credentials which we cannot see. One that does not exist is in
     /// neither list.
     pub unreadable: Vec<String>,
+    /// By the secret's name.
+    pub uids: HashMap<String, Arc<str>>,
+    /// Each was read, and is as it was when the pod began.
+    pub are_unchanged: bool,
 }
 
 impl Cluster {
@@ -91,7 +95,7 @@ impl Cluster {
 
     pub async fn pull_secrets(&self, pod: &PodSpec) -> PullSecrets {
         let Some(session) = self.session() else {
-            return PullSecrets { keyrings: Vec::new(), unreadable: pod.pull_secrets.clone() };
+            return PullSecrets { unreadable: pod.pull_secrets.clone(), ..Default::default() };
         };
         let deadline = Instant::now() + PATIENCE;
         let (names, beyond_limit) = pod.secrets_by_limit();
@@ -105,10 +109,12 @@ impl Cluster {
                 slot.content()
             }
         }));
-        let mut secrets = PullSecrets::default();
+        let mut secrets = PullSecrets { are_unchanged: true, ..Default::default() };
         // Every entry is matched on the one thread, so all of a pod's secrets share one limit.
         let mut room = MAX_ENTRIES;
-        for (name, content) in names.iter().cloned().zip(contents.await) {
+        for (name, (content, stamp)) in names.iter().cloned().zip(contents.await) {
+            secrets.are_unchanged &= stamp.changed.is_some() && stamp.changed <= pod.created;
+            secrets.uids.extend(stamp.uid.map(|uid| (name.clone(), uid)));
             match content {
                 Content::Keyring(keyring) if keyring.entry_count() <= room => {
                     room -= keyring.entry_count();
@@ -119,7 +125,28 @@ impl Cluster {
             }
         }
         secrets.unreadable.extend_from_slice(beyond_limit);
+        secrets.are_unchanged &= secrets.unreadable.is_empty();
         secrets
+    }
+
+    /// Like [`Self::pull_secrets`], with nothing taken from the cache.
+    pub async fn pull_secrets_now(&self, pod: &PodSpec) -> PullSecrets {
+        if let Some(session) = self.session() {
+            let (names, _) = pod.secrets_by_limit();
+            names.iter().for_each(|name| session.secrets.slot(&pod.namespace, name).invalidate());
+        }
+        self.pull_secrets(pod).await
+    }
+
+    /// A node may read it where credential providers are given its tokens.
+    pub async fn service_account_uid(&self, pod: &PodSpec) -> Option<String> {
+        let parse = |json: &[u8]| {
+            let object: serde_json::Value = serde_json::from_slice(json).ok()?;
+            Some(object.pointer("/metadata/uid")?.as_str()?.to_owned())
+        };
+        let session = self.session()?;
+        let read = session.api.get("serviceaccounts", &pod.namespace, &pod.service_account, parse);
+        timeout(PATIENCE, read).await.ok()?.ok()?
     }
 
     /// Forgets the pods whose UID is not live, and each secret with its last pod.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -20,6 +21,8 @@ const NOT_ON_THIS_NODE: &str = "no relationship found between node";
 pub struct PodSpec {
     pub namespace: String,
     pub uid: String,
+    pub created: Option<Timestamp>,
+    pub service_account: String,
     /// Each name once.
     pub pull_secrets: Vec<String>,
     /// Such as `Deployment/web`. The pod's author can make it say anything.
@@ -135,6 +138,8 @@ fn parse(json: &[u8]) -> Option<PodSpec> {
         workload: workload(&metadata),
         namespace: metadata.namespace,
         uid: metadata.uid,
+        created: metadata.creation_timestamp,
+        service_account: spec.service_account_name,
         pull_secrets,
         images: containers.chain(volumes).collect(),
     })
@@ -163,6 +168,7 @@ struct Pod {
 struct Metadata {
     namespace: String,
     uid: String,
+    creation_timestamp: Option<Timestamp>,
     labels: Labels,
     owner_references: Vec<Owner>,
 }
@@ -184,6 +190,7 @@ struct Owner {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
+    service_account_name: String,
     image_pull_secrets: Vec<SecretName>,
     containers: Vec<Container>,
     init_containers: Vec<Container>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -41,12 +42,21 @@ pub struct SecretSlot {
 #[derive(Default)]
 struct Entry {
     content: Content,
+    stamp: Stamp,
     resource_version: u64,
     /// Counts invalidations. A request that began before one does not answer for it.
     generation: u64,
     /// The generation that the last request began in, and until when its outcome stands.
     fresh: Option<(u64, Instant)>,
     logged: Option<String>,
+}
+
+/// What the API server said of the object that holds the content.
+#[derive(Clone, Default)]
+pub struct Stamp {
+    pub uid: Option<Arc<str>>,
+    /// `None` where that is not known, or the last request failed.
+    pub changed: Option<Timestamp>,
 }
 
 #[derive(Clone, Default)]
@@ -59,12 +69,14 @@ pub enum Content {
 }
 
 impl SecretSlot {
-    pub fn content(&self) -> Content {
-        self.entry.lock().content.clone()
+    pub fn content(&self) -> (Content, Stamp) {
+        let entry = self.entry.lock();
+        (entry.content.clone(), entry.stamp.clone())
     }
 
     pub fn invalidate(&self) {
-        self.entry.lock().generation += 1;
+        let mut entry = self.entry.lock();
+        (entry.generation, entry.stamp.changed) = (entry.generation + 1, None);
     }
 
     /// Asks the API server, unless the entry is fresh or becomes so while we wait our turn.
@@ -82,6 +94,7 @@ impl SecretSlot {
         let answer = api.get("secrets", &self.namespace, &self.name, parse).await;
         let mut entry = self.entry.lock();
         let (lifetime, problem) = entry.take_in(answer);
+        entry.stamp.changed = entry.stamp.changed.filter(|_| generation == entry.generation);
         entry.fresh = Some((generation, Instant::now() + lifetime));
         if let Some(problem) = problem.filter(|problem| entry.logged.as_ref() != Some(problem)) {
             let (namespace, name) = (&self.namespace, &self.name);
@@ -94,6 +107,7 @@ impl SecretSlot {
 impl Entry {
     /// How long the outcome stands, and why it leaves the secret unreadable, if it does.
     fn take_in(&mut self, answer: Result<Option<Secret>, ApiError>) -> (Duration, Option<String>) {
+        self.stamp.changed = None;
         let (content, lifetime) = match answer {
             Ok(None) => (Ok(Content::Nothing), LIFETIME),
             Ok(Some(Secret { resource_version: Some(version), .. }))
@@ -103,6 +117,7 @@ impl Entry {
             }
             Ok(Some(secret)) => {
                 self.resource_version = secret.resource_version.unwrap_or_default();
+                self.stamp = secret.stamp;
                 (secret.content.map_err(|error| error.to_string()), LIFETIME)
             }
             Err(ApiError::Unavailable(_)) if !matches!(self.content, Content::Unreadable) => {
@@ -120,6 +135,7 @@ impl Entry {
 
 struct Secret {
     resource_version: Option<u64>,
+    stamp: Stamp,
     content: Result<Content, KeyringError>,
 }
 
@@ -139,7 +155,9 @@ fn parse(json: &[u8]) -> Option<Secret> {
         _ => None,
     };
     let content = keyring.map(|keyring| keyring.map(Arc::new).map(Content::Keyring));
+    let changed = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
     Some(Secret {
+        stamp: Stamp { uid: metadata.uid.map(Into::into), changed },
         resource_version: metadata.resource_version.parse().ok(),
         content: content.unwrap_or(Ok(Content::Nothing)),
     })
@@ -159,6 +177,13 @@ struct Object<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     resource_version: String,
+    uid: Option<String>,
+    managed_fields: Vec<FieldManager>,
+}
+
+#[derive(Deserialize)]
+struct FieldManager {
+    time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]

@@ -27,8 +27,17 @@ impl HashKey {
     }
 
     pub fn hash(&self, credentials: &Credentials) -> AuthHash {
+        self.hash_parts(credentials.parts())
+    }
+
+    /// Credentials have four parts, so none can have this hash.
+    pub fn hash_service_account(&self, uid: &str) -> AuthHash {
+        self.hash_parts([uid.as_bytes()])
+    }
+
+    fn hash_parts<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> AuthHash {
         let mut mac = Hmac::<Sha256>::new_from_slice(&*self.0).expect("HMAC takes any key length");
-        for part in credentials.parts() {
+        for part in parts {
             mac.update(&(part.len() as u64).to_be_bytes());
             mac.update(part);
         }

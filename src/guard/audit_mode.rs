@@ -13,12 +13,12 @@ use super::credentials::CredentialSources;
 use super::inventory::Inventory;
 use super::prover::{Patience, Prover, Unproven};
 use super::reporter::Reporter;
-use super::request::{ImageRequest, PullCredentials};
+use super::request::ImageRequest;
 use crate::audit::{Event, EventKind, Outcome};
 use crate::cluster::PullPolicy;
 use crate::image::ImageId;
 use crate::kubelet::ProviderMatch;
-use crate::policy::{Failure, Mode, PodUid, Prospects, Reason, Verdict};
+use crate::policy::{Mode, PodUid, Prospects, Reason, Verdict};
 use crate::proto::cri;
 use crate::runtime::ImageInUse;
 
@@ -148,20 +148,8 @@ impl AuditMode {
             return Ok(Reason::Proof);
         }
         // With no credentials that match, the kubelet would pull with none.
-        if self.never_pulls(request).await || self.credentials.runtime_may_add_credentials().await {
-            return Err(unproven);
-        }
-        let anonymous =
-            |image| self.credentials.candidate(request, PullCredentials::ANONYMOUS, image);
-        let Some(candidate) = self.inventory.images.by_id(id).await.and_then(anonymous) else {
-            return Err(unproven);
-        };
-        match self.prover.prove(&candidate, Patience::UntilDone).await {
-            Ok(_) => Ok(Reason::Public),
-            // The pod's fault is that it has no credentials, not that the registry denied them.
-            Err(refusal) if refusal.diagnosis.failure == Failure::Denied => Err(unproven),
-            Err(refusal) => Err(Unproven { diagnosis: Some(refusal.diagnosis), ..unproven }),
-        }
+        let Some(image) = self.inventory.images.by_id(id).await else { return Err(unproven) };
+        self.prover.prove_anonymously(request, image, Patience::UntilDone, unproven).await
     }
 
     async fn never_pulls(&self, request: &mut ImageRequest) -> bool {

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::request::Candidate;
 use crate::config::{self, Config};
-use crate::credentials::{AuthHash, Credentials};
+use crate::credentials::HashKey;
 use crate::image::ImageId;
 use crate::ledger::{Ledger, Moment};
 use crate::policy::{
@@ -53,8 +53,8 @@ impl Authorizer {
         self.ledger.now()
     }
 
-    pub fn hash(&self, credentials: &Credentials) -> AuthHash {
-        self.ledger.hash(credentials)
+    pub fn key(&self) -> &HashKey {
+        self.ledger.key()
     }
 
     pub fn with_policy<T>(&self, use_policy: impl FnOnce(Policy<'_>) -> T) -> T {
@@ -64,6 +64,15 @@ impl Authorizer {
     /// Puts a question about one image.
     pub fn ask<T>(&self, id: ImageId, question: impl FnOnce(Policy<'_>, &Record) -> T) -> T {
         self.with_policy(|policy| self.ledger.read(id, |record| question(policy, record)))
+    }
+
+    /// The images for which the answer is yes.
+    pub fn find(&self, question: impl Fn(Policy<'_>, &Record) -> bool) -> Vec<ImageId> {
+        let mut found = Vec::new();
+        self.with_policy(|policy| {
+            self.ledger.read_all(|id, record| found.extend(question(policy, record).then_some(id)))
+        });
+        found
     }
 
     /// `None` where the candidate has no proof.
@@ -77,6 +86,11 @@ impl Authorizer {
     pub fn present(&self, candidate: &Candidate, answer: Answer) -> Option<Reason> {
         let (id, login) = (candidate.image.id, candidate.login());
         self.with_policy(|it| self.ledger.apply(id, Change::Presented(it, &login, answer))).passes
+    }
+
+    pub fn present_in_outage(&self, candidate: &Candidate) -> Option<Reason> {
+        let (id, login) = (candidate.image.id, candidate.login());
+        self.with_policy(|it| self.ledger.apply(id, Change::OutageConfirmed(it, &login))).passes
     }
 
     /// Records a pull that began at `began` and succeeded.
@@ -106,6 +120,10 @@ impl Authorizer {
     pub fn settle_adoption(&self, id: ImageId, answers: &[AdoptedSecrets]) {
         let revocations = self.revocations_since(Duration::ZERO);
         self.ledger.apply(id, Change::AdoptionAnswered(answers, &revocations));
+    }
+
+    pub fn settle_dispute(&self, id: ImageId, is_private: bool) {
+        self.ledger.apply(id, Change::DisputeSettled { is_private });
     }
 
     /// Returns the effects on the records that changed.

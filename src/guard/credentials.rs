@@ -10,7 +10,7 @@ use super::authorizer::Authorizer;
 use super::callers::Callers;
 use super::request::{Candidate, ImageRequest, PullCredentials};
 use crate::cluster::{ApiError, ApiState, Cluster, PodSpec, PullSecrets};
-use crate::credentials::{Credentials, keyring};
+use crate::credentials::{AuthHash, Credentials, keyring};
 use crate::image::{Image, ImageId, Reference, Repository};
 use crate::kubelet::ProviderMatch;
 use crate::policy::{AdoptedSecrets, CredentialFacts, Holder, Login, Pod, Record};
@@ -61,26 +61,35 @@ impl CredentialSources {
         let Some(credentials) = auth.as_ref().and_then(runtime::credentials_from) else {
             return PullCredentials::ANONYMOUS;
         };
-        let hash = self.authorizer.hash(&credentials);
+        let hash = self.authorizer.key().hash(&credentials);
         let is_same = |known: &PullCredentials| known.holder.hash() == Some(hash);
-        let (mut facts, mut secret) = (CredentialFacts::default(), None);
+        let (mut facts, mut found) = (CredentialFacts::default(), None);
         if let Some(Reference { repository, .. }) = request.reference() {
             facts.in_node_docker_config = self.of_node(&repository).await.iter().any(is_same);
             facts.provider_answers_for_node = self.provider(&repository) == ProviderMatch::Node;
-            facts.pod_lists_no_secrets = request.pod().is_some_and(|pod| pod.is_static);
+            facts.pod_has_none = request.pod().is_some_and(|pod| pod.is_static);
             if !facts.in_node_docker_config
                 && let Some(spec) = self.pod_spec(request).await
             {
-                facts.pod_lists_no_secrets = spec.pull_secrets.is_empty();
                 let secrets = self.cluster.pull_secrets(&spec).await;
-                let own = self.in_secrets(&spec, &secrets, &repository).into_iter();
-                secret = own.filter(is_same).find_map(|own| own.secret);
+                found = self.in_secrets(&spec, &secrets, &repository).into_iter().find(is_same);
+                if found.is_none() && self.provider(&repository) != ProviderMatch::None {
+                    facts.pod_has_none = self.pod_has_none(&spec, &repository).await;
+                    facts.service_account = self.service_account(&spec, &repository).await;
+                }
             }
         }
-        PullCredentials { holder: Holder::of(hash, facts), auth, secret }
+        let found = found.unwrap_or(PullCredentials::ANONYMOUS);
+        PullCredentials { holder: Holder::of(hash, facts), auth, ..found }
     }
 
-    /// The credentials that the kubelet would try, and whether all the pod's secrets could be read.
+    /// Whether it is certain that the kubelet found nothing for this repository in a pod's Secrets.
+    pub async fn pod_has_none(&self, spec: &PodSpec, repository: &Repository) -> bool {
+        let secrets = self.cluster.pull_secrets_now(spec).await;
+        secrets.are_unchanged && self.in_secrets(spec, &secrets, repository).is_empty()
+    }
+
+    /// The pod's ways to the image, and whether all its secrets could be read.
     pub async fn candidates(
         &self,
         request: &ImageRequest,
@@ -93,14 +102,17 @@ impl CredentialSources {
             request.reference().zip(self.repository_named(request, image))
         {
             // The keyring goes by the name, even where the runtime read it as another repository.
-            let own = self.in_secrets(spec, &secrets, &name.repository).into_iter();
-            let of_node = self.of_node(&name.repository).await;
-            found.extend(own.chain(of_node).map(|credentials| (credentials, repository.clone())));
-        } else {
-            for (holder, repository) in self.earlier_pulls(&secrets, image.id) {
-                let mut own = self.in_secrets(spec, &secrets, &repository).into_iter();
-                found.extend(own.find(|own| own.holder == holder).zip(Some(repository)));
-            }
+            let mut all = self.in_secrets(spec, &secrets, &name.repository);
+            all.extend(self.of_node(&name.repository).await);
+            let account = self.service_account(spec, &name.repository).await.map(Holder::Pod);
+            all.extend(
+                account.map(|holder| PullCredentials { holder, ..PullCredentials::ANONYMOUS }),
+            );
+            found.extend(all.into_iter().map(|credentials| (credentials, repository.clone())));
+        }
+        for (holder, repository) in self.earlier_pulls(&secrets, image.id) {
+            let mut own = self.in_secrets(spec, &secrets, &repository).into_iter();
+            found.extend(own.find(|own| own.holder == holder).zip(Some(repository)));
         }
         let mut seen = HashSet::new();
         found.retain(|(credentials, repository)| {
@@ -114,6 +126,19 @@ impl CredentialSources {
             repository,
         };
         (found.into_iter().take(MAX_CANDIDATES).map(candidate).collect(), is_complete)
+    }
+
+    /// Moves a candidate to the repository at which its credentials have a proof, if they have one.
+    pub fn at_proven_repository(&self, mut candidate: Candidate) -> Candidate {
+        let is_own = |holder: &Holder| holder.is_pod() && *holder == candidate.credentials.holder;
+        if self.authorizer.proof_state(&candidate).is_none()
+            && let Some((_, repository)) = self
+                .authorizer
+                .ask(candidate.image.id, |_, it| it.repositories_pulled_by(is_own).next())
+        {
+            candidate.repository = repository;
+        }
+        candidate
     }
 
     /// These credentials at the repository that the request names, if the image is known there.
@@ -152,6 +177,7 @@ impl CredentialSources {
                 pod: Some(pod.clone()),
                 workload: spec.workload.as_deref().map(Into::into),
                 secret: own.secret.map(Into::into),
+                secret_uid: own.secret_uid,
             }));
         }
         (!logins.is_empty() || secrets.unreadable.is_empty())
@@ -164,7 +190,7 @@ impl CredentialSources {
         let keyring = spawn_blocking(move || kubelet.node_keyring()).await.unwrap_or_default();
         let facts = CredentialFacts { in_node_docker_config: true, ..Default::default() };
         let found = keyring::lookup([((), &*keyring)], repository).into_iter();
-        found.map(|((), credentials)| self.held(&credentials, facts, None)).collect()
+        found.map(|((), credentials)| self.held(&credentials, facts)).collect()
     }
 
     pub fn provider(&self, repository: &Repository) -> ProviderMatch {
@@ -195,27 +221,34 @@ impl CredentialSources {
         repository: &Repository,
     ) -> Vec<PullCredentials> {
         let keyrings = secrets.keyrings.iter().map(|(name, keyring)| (name, &**keyring));
-        let held = |(name, credentials): (&String, Credentials)| {
-            let secret = format!("{}/{name}", spec.namespace);
-            self.held(&credentials, CredentialFacts::default(), Some(secret))
+        let held = |(name, credentials): (&String, Credentials)| PullCredentials {
+            secret: Some(format!("{}/{name}", spec.namespace)),
+            secret_uid: secrets.uids.get(name).cloned(),
+            ..self.held(&credentials, CredentialFacts::default())
         };
         keyring::lookup(keyrings, repository).into_iter().map(held).collect()
     }
 
-    fn held(
-        &self,
-        credentials: &Credentials,
-        facts: CredentialFacts,
-        secret: Option<String>,
-    ) -> PullCredentials {
-        let holder = Holder::of(self.authorizer.hash(credentials), facts);
-        PullCredentials { holder, auth: Some(runtime::credentials_to(credentials)), secret }
+    fn held(&self, credentials: &Credentials, facts: CredentialFacts) -> PullCredentials {
+        let holder = Holder::of(self.authorizer.key().hash(credentials), facts);
+        let auth = Some(runtime::credentials_to(credentials));
+        PullCredentials { holder, auth, ..PullCredentials::ANONYMOUS }
+    }
+
+    /// Where a credential provider exchanges the pod's token, what stands for its service account.
+    async fn service_account(&self, spec: &PodSpec, repository: &Repository) -> Option<AuthHash> {
+        if self.provider(repository) != ProviderMatch::ServiceAccountToken {
+            return None;
+        }
+        let uid = Box::pin(self.cluster.service_account_uid(spec)).await?;
+        Some(self.authorizer.key().hash_service_account(&uid))
     }
 
     /// The latest proofs of any credentials in these secrets: one more than are tried, if there are.
     fn earlier_pulls(&self, secrets: &PullSecrets, id: ImageId) -> Vec<(Holder, Repository)> {
         let all = secrets.keyrings.iter().flat_map(|(_, keyring)| keyring.all());
-        let own: HashSet<_> = all.map(|login| Holder::Pod(self.authorizer.hash(login))).collect();
+        let own: HashSet<_> =
+            all.map(|login| Holder::Pod(self.authorizer.key().hash(login))).collect();
         self.authorizer.ask(id, |_, record| {
             record.repositories_pulled_by(|it| own.contains(it)).take(MAX_CANDIDATES + 1).collect()
         })

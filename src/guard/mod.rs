@@ -8,6 +8,7 @@ mod callers;
 mod credentials;
 mod cri;
 mod dispatch;
+mod disputes;
 mod inventory;
 mod prover;
 mod reporter;
@@ -30,6 +31,7 @@ use authorizer::Authorizer;
 use callers::Callers;
 use credentials::CredentialSources;
 use cri::Handlers;
+use disputes::Disputes;
 use inventory::Inventory;
 use prover::Prover;
 use reporter::Reporter;
@@ -62,7 +64,8 @@ impl Guard {
         let audit_mode = AuditMode::new(&prover, &reporter, &inventory, &credentials, &authorizer);
         let handlers =
             Handlers::new(&audit_mode, &prover, &reporter, &inventory, &credentials, &authorizer);
-        let sweeper = Sweeper::new(&audit_mode, &prover, &reporter, &inventory, &ledger);
+        let disputes = Disputes::new(&prover, &reporter, &inventory, &authorizer);
+        let sweeper = Sweeper::new(&audit_mode, disputes, &prover, &reporter, &inventory, &ledger);
         let guard = Arc::new(Self {
             ledger,
             runtime,

@@ -32,6 +32,7 @@ pub struct PullCredentials {
     pub auth: Option<cri::AuthConfig>,
     /// `namespace/name` of the Secret that holds them.
     pub secret: Option<String>,
+    pub secret_uid: Option<Arc<str>>,
 }
 
 /// One way in which a request might be proven: these credentials, at this repository.
@@ -55,6 +56,11 @@ impl ImageRequest {
     pub fn new(sandbox: Option<Arc<Sandbox>>, mode: Mode, spec: cri::ImageSpec) -> Self {
         let cri::ImageSpec { image: name, runtime_handler, .. } = spec;
         Self { sandbox, mode, container: None, name, runtime_handler, workload: None }
+    }
+
+    /// A request of our own, in which no tenant has a hand.
+    pub fn without_pod(mode: Mode, name: String) -> Self {
+        Self::new(None, mode, cri::ImageSpec { image: name, ..Default::default() })
     }
 
     pub fn pod(&self) -> Option<&Pod> {
@@ -113,7 +119,13 @@ impl ImageRequest {
 }
 
 impl PullCredentials {
-    pub const ANONYMOUS: Self = Self { holder: Holder::Anonymous, auth: None, secret: None };
+    pub const ANONYMOUS: Self =
+        Self { holder: Holder::Anonymous, auth: None, secret: None, secret_uid: None };
+
+    /// Only the kubelet can get a service account's token for a registry.
+    pub fn can_be_checked(&self) -> bool {
+        self.auth.is_some() || self.holder == Holder::Anonymous
+    }
 
     pub fn decoded(&self) -> Option<Credentials> {
         runtime::credentials_from(self.auth.as_ref()?)
@@ -125,6 +137,12 @@ impl PullCredentials {
 }
 
 impl Candidate {
+    /// The same image and repository, with no credentials and no pod.
+    pub fn anonymous(&self) -> Self {
+        let request = ImageRequest::without_pod(self.request.mode, self.request.name.clone());
+        Self { request, credentials: PullCredentials::ANONYMOUS, ..self.clone() }
+    }
+
     pub fn login(&self) -> Login {
         Login {
             holder: self.credentials.holder,
@@ -132,6 +150,7 @@ impl Candidate {
             pod: self.request.pod().cloned(),
             workload: self.request.workload.as_deref().map(Into::into),
             secret: self.credentials.secret.as_deref().map(Into::into),
+            secret_uid: self.credentials.secret_uid.clone(),
         }
     }
 

@@ -9,6 +9,7 @@ use tonic::Status;
 
 use super::audit_mode::AuditMode;
 use super::authorizer::Authorizer;
+use super::disputes::Disputes;
 use super::inventory::Inventory;
 use super::prover::Prover;
 use super::reporter::Reporter;
@@ -21,6 +22,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Sweeper {
     audit_mode: Arc<AuditMode>,
+    disputes: Arc<Disputes>,
     prover: Arc<Prover>,
     reporter: Arc<Reporter>,
     inventory: Arc<Inventory>,
@@ -31,6 +33,7 @@ pub struct Sweeper {
 impl Sweeper {
     pub fn new(
         audit_mode: &Arc<AuditMode>,
+        disputes: Arc<Disputes>,
         prover: &Arc<Prover>,
         reporter: &Arc<Reporter>,
         inventory: &Arc<Inventory>,
@@ -38,6 +41,7 @@ impl Sweeper {
     ) -> Self {
         Self {
             audit_mode: audit_mode.clone(),
+            disputes,
             prover: prover.clone(),
             reporter: reporter.clone(),
             inventory: inventory.clone(),
@@ -72,10 +76,11 @@ impl Sweeper {
 
     async fn sweep(&self, authorizer: &Authorizer) -> Result<(), Status> {
         self.inventory.refresh().await?;
-        self.prover.forget_old_checks();
+        self.prover.tend();
         self.ledger.keep_time();
         self.reporter.revoked_by_configuration(authorizer.apply_configured_revocations());
         self.inventory.settle_adoptions().await;
+        tokio::spawn(self.disputes.clone().settle_all());
         if self.ledger.is_adopted() {
             self.audit_mode.review_if_due();
         }

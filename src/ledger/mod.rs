@@ -30,7 +30,7 @@ pub use files::{ModeOverride, NodeState, StateDir};
 #[cfg(test)]
 pub use simulation::SimulatedDisk;
 
-use crate::credentials::{AuthHash, Credentials, HashKey};
+use crate::credentials::HashKey;
 use crate::image::{Image, ImageId};
 use crate::policy::{Change, ClockStep, Effect, Origin, Record, Scope};
 use arrivals::Arrivals;
@@ -67,8 +67,8 @@ struct Disk {
 pub struct ListingStart(Instant);
 
 impl Ledger {
-    pub fn hash(&self, credentials: &Credentials) -> AuthHash {
-        self.key.hash(credentials)
+    pub fn key(&self) -> &HashKey {
+        &self.key
     }
 
     /// The time for proofs and grants. If the wall clock was set, every record follows it first, so

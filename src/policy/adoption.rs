@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::dispute::Dispute;
 use super::pod::Pod;
 use super::proof::{Basis, Grant, Login, Proof};
 use super::record::Record;
@@ -15,6 +16,10 @@ pub enum AdoptedSecrets {
 }
 
 impl Record {
+    pub fn dispute(&self) -> Option<&Dispute> {
+        self.dispute.as_deref()
+    }
+
     /// The pods whose secrets will tell whether the image was pulled, while that is unsettled.
     pub fn pending_adoption(&self) -> Option<&[Pod]> {
         self.adoption_pending.then_some(&self.adopted_pods)
@@ -41,14 +46,17 @@ impl Record {
         answers: &[AdoptedSecrets],
         is_revoked: impl Fn(&Proof, &Self) -> bool,
     ) {
-        self.adopted_pods = Vec::new();
+        let pods = std::mem::take(&mut self.adopted_pods);
         let of_each_pod = Vec::from_iter(answers.iter().filter_map(|answer| match answer {
             AdoptedSecrets::PodIsGone => None,
             AdoptedSecrets::Logins(logins) => Some(logins),
         }));
         let was_pulled = !of_each_pod.is_empty() && of_each_pod.iter().all(|it| !it.is_empty());
-        if !(std::mem::take(&mut self.adoption_pending) && was_pulled) {
+        if !std::mem::take(&mut self.adoption_pending) {
             return;
+        }
+        if !was_pulled {
+            return self.begin_dispute(pods, answers);
         }
         self.preloaded = None;
         for logins in of_each_pod {
@@ -79,6 +87,27 @@ impl Record {
 
     pub(super) fn end_adoption(&mut self) {
         (self.adoption_pending, self.adopted_pods) = Default::default();
+        self.dispute = None;
+    }
+
+    pub(super) fn settle_dispute(&mut self, is_private: bool) -> bool {
+        let was_disputed = self.dispute.take().is_some();
+        self.preloaded.take_if(|_| was_disputed && is_private);
+        was_disputed
+    }
+
+    fn begin_dispute(&mut self, pods: Vec<Pod>, answers: &[AdoptedSecrets]) {
+        let (mut owners, mut borrowers) = (Vec::new(), Vec::new());
+        for (pod, answer) in pods.into_iter().zip(answers) {
+            match answer {
+                AdoptedSecrets::PodIsGone => {}
+                AdoptedSecrets::Logins(logins) if logins.is_empty() => borrowers.push(pod),
+                AdoptedSecrets::Logins(_) => owners.push(pod),
+            }
+        }
+        // Under names on several hosts it has no supplier, and one of them may be a tenant's.
+        let can_be_settled = !owners.is_empty() && !self.suppliers.is_empty();
+        self.dispute = can_be_settled.then(|| Dispute { owners, borrowers }.into());
     }
 
     /// Fills in what releases up to `70c0020` did not store, and drop when they rewrite a record.

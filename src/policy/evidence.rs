@@ -66,6 +66,11 @@ impl Rules {
         }
     }
 
+    /// A fresh node's runtime would use its own password where a pull has none.
+    pub fn asks_with_runtime_password(&self, repository: &Repository) -> bool {
+        !self.verifies_directly(repository)
+    }
+
     /// Under `verify: direct` a proof needs the registry's own word, unless no mirror had a part
     /// in it.
     pub(super) fn distrusts(&self, proof: &Proof) -> bool {
@@ -80,6 +85,21 @@ impl Rules {
             jitter: evidence.random.max(1),
             ..Proof::new(login, began)
         }
+    }
+}
+
+impl Diagnosis {
+    /// A runtime tries mirrors first and reports one error, often a mirror's. So on a host that has
+    /// mirrors the registry itself is asked, unless the runtime refused by its own policy.
+    pub fn may_be_a_mirrors(&self) -> bool {
+        !matches!(self.failure, Failure::Blocked | Failure::TooManyChecks)
+    }
+
+    /// What the runtime's error comes to, when the registry itself did not accept either.
+    pub fn overruled_by(self, registry: Self) -> Self {
+        // On a closed network, the mirror is the authority.
+        let stands = registry.failure == Failure::Outage && self.failure == Failure::Denied;
+        if stands { self } else { registry }
     }
 }
 
@@ -110,8 +130,14 @@ impl Record {
         name.repository_among(image.repositories(), false).cloned()
     }
 
-    /// The credentials of a pod that names an ID go only where they have pulled this image before.
-    /// The latest come first.
+    /// Registries drop a digest when its tag is overwritten. A proof then renews if its repository
+    /// still gives the credentials some manifest, so that a recheck never moves a tag.
+    pub fn renews_on_any_manifest(&self, login: &Login) -> bool {
+        self.proof(login.holder, &login.repository).is_some_and(|proof| !proof.adopted)
+    }
+
+    /// A proof serves under any name of the image, but is rechecked only at its own repository: an
+    /// auth hash has no host in it, and a tenant's registry accepts any password. Latest first.
     pub fn repositories_pulled_by(
         &self,
         is_own: impl Fn(&Holder) -> bool,

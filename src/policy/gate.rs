@@ -153,6 +153,12 @@ impl Policy<'_> {
         (self.proof_state(proof, record) != ProofState::Fresh).then_some(proof)
     }
 
+    /// Whether the registry denies the proof that keeps this image open. It must be asked again
+    /// with or without a pod, to learn whether that lasts.
+    pub fn is_closing(self, record: &Record) -> bool {
+        self.due_for_recheck(record).is_some_and(|proof| proof.denied_since.is_some())
+    }
+
     /// `None` where the login has no proof.
     pub fn login_state(self, login: &Login, record: &Record) -> Option<ProofState> {
         Some(self.proof_state(record.proof(login.holder, &login.repository)?, record))

@@ -17,20 +17,23 @@ pub enum Holder {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CredentialFacts {
     pub in_node_docker_config: bool,
-    pub pod_lists_no_secrets: bool,
+    /// Every Secret of the pod was read, is unchanged since the pod began, and has no entry for
+    /// the repository. So a credential provider must have supplied them.
+    pub pod_has_none: bool,
     /// Credential providers match the image, and none of them is given the pod's token.
     pub provider_answers_for_node: bool,
+    /// Stands for the pod's service account, if a provider that is given its token matches.
+    pub service_account: Option<AuthHash>,
 }
 
 impl Holder {
     /// In doubt, credentials are the pod's own.
     pub fn of(hash: AuthHash, facts: CredentialFacts) -> Self {
-        let is_from_provider = facts.pod_lists_no_secrets && facts.provider_answers_for_node;
-        if facts.in_node_docker_config || is_from_provider {
-            Self::Node(hash)
-        } else {
-            Self::Pod(hash)
+        if facts.in_node_docker_config || (facts.pod_has_none && facts.provider_answers_for_node) {
+            return Self::Node(hash);
         }
+        // Each pod gets a token of its own, so a proof for the token would serve no other.
+        Self::Pod(facts.service_account.filter(|_| facts.pod_has_none).unwrap_or(hash))
     }
 
     pub fn hash(self) -> Option<AuthHash> {

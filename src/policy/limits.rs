@@ -1,7 +1,6 @@
 //! Storing proofs and grants within bounds, so that a tenant who adds many evicts only their own.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::holder::Holder;
 use super::pod::PodUid;
@@ -20,9 +19,7 @@ impl Record {
     pub(super) fn add_proof(&mut self, mut proof: Proof) {
         match self.remove_proof(proof.holder, &proof.repository) {
             Some(earlier) => {
-                for secret in earlier.secrets {
-                    note_secret(&mut proof, secret);
-                }
+                note_secrets(&mut proof, &earlier);
                 proof.digest = proof.digest.or(earlier.digest);
                 // It goes on counting against the namespace that made room for it.
                 if proof.namespace != earlier.namespace {
@@ -31,6 +28,7 @@ impl Record {
             }
             None => self.make_room_in(proof.namespace.as_deref()),
         }
+        self.end_inheritance(&proof);
         for grant in self.grants.values_mut() {
             grant.in_grace &= !grant.rests_on(proof.holder, &proof.repository);
         }
@@ -55,7 +53,7 @@ impl Record {
     /// Stores a grant, and notes which Secret it found its proof's credentials in.
     pub(super) fn add_grant(&mut self, uid: PodUid, grant: Grant) {
         if let Some((theirs, proof)) = grant.proof().zip(self.proof_under(&grant)) {
-            theirs.secrets.iter().for_each(|secret| note_secret(proof, secret.clone()));
+            note_secrets(proof, theirs);
         }
         self.grants.insert(uid, grant);
     }
@@ -96,8 +94,13 @@ impl Record {
     }
 }
 
-fn note_secret(proof: &mut Proof, secret: Arc<str>) {
-    if proof.secrets.len() < MAX_SECRETS_PER_PROOF && !proof.secrets.contains(&secret) {
-        proof.secrets.push(secret);
+fn note_secrets(proof: &mut Proof, from: &Proof) {
+    let lists = [(&mut proof.secrets, &from.secrets), (&mut proof.secret_uids, &from.secret_uids)];
+    for (known, seen) in lists {
+        for secret in seen {
+            if known.len() < MAX_SECRETS_PER_PROOF && !known.contains(secret) {
+                known.push(secret.clone());
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod clock_steps;
+mod dispute;
 mod evidence;
 mod failure;
 mod gate;
@@ -15,6 +16,7 @@ mod pod;
 mod proof;
 mod record;
 mod revocation;
+mod rotation;
 mod rules;
 mod sharing;
 mod transitions;
@@ -25,6 +27,7 @@ mod tests;
 
 pub use adoption::AdoptedSecrets;
 pub use clock_steps::ClockStep;
+pub use dispute::Dispute;
 pub use evidence::{Evidence, Question, Source};
 pub use failure::{Diagnosis, Failure};
 pub use gate::{Answer, Policy, ProofState, Standing};

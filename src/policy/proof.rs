@@ -21,6 +21,7 @@ pub struct Login {
     pub workload: Option<Arc<str>>,
     /// `namespace/name` of the Secret that holds the credentials.
     pub secret: Option<Arc<str>>,
+    pub secret_uid: Option<Arc<str>>,
 }
 
 /// This holder pulled the image from this repository.
@@ -56,6 +57,12 @@ pub struct Proof {
     /// The Secrets, as `namespace/name`, that were seen to hold these credentials.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<Arc<str>>,
+    /// The Secrets whose next credentials may use this proof's grace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) secret_uids: Vec<Arc<str>>,
+    /// When the registry began to deny a proof that opens the image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) denied_since: Option<Timestamp>,
 }
 
 impl Proof {
@@ -73,7 +80,15 @@ impl Proof {
             namespace: login.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
             workload: login.workload.clone(),
             secrets: Vec::from_iter(login.secret.clone()),
+            secret_uids: Vec::from_iter(login.secret_uid.clone()),
+            denied_since: None,
         }
+    }
+
+    /// A grant's copy, which names its own pod's Secret and workload.
+    pub(super) fn copy_for(&self, login: &Login, holder: Holder) -> Self {
+        let Self { namespace, workload, secrets, secret_uids, .. } = Self::new(login, self.at);
+        Self { holder, last_used: None, namespace, workload, secrets, secret_uids, ..self.clone() }
     }
 
     pub(super) fn is_for(&self, holder: Holder, repository: &Repository) -> bool {
@@ -92,6 +107,9 @@ pub struct Grant {
     /// It was made in grace, and its proof has not been renewed since.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub in_grace: bool,
+    /// The pod's own credentials, where they have no proof and took over from those that do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) successor: Option<Holder>,
     /// Why it was made and when, until its first container is created.
     #[serde(skip)]
     pub(super) unused: Option<(Reason, Timestamp)>,
@@ -100,7 +118,7 @@ pub struct Grant {
 impl Grant {
     pub(super) fn new(pod: &Pod, basis: Basis, at: Timestamp) -> Self {
         let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
-        Self { namespace, name, at, basis, in_grace: false, unused: None }
+        Self { namespace, name, at, basis, in_grace: false, successor: None, unused: None }
     }
 
     pub(super) fn proof(&self) -> Option<&Proof> {
@@ -111,7 +129,13 @@ impl Grant {
     }
 
     pub(super) fn rests_on(&self, holder: Holder, repository: &Repository) -> bool {
-        self.proof().is_some_and(|proof| proof.is_for(holder, repository))
+        self.successor.is_none() && self.proof().is_some_and(|it| it.is_for(holder, repository))
+    }
+
+    /// Whether it uses one login's grace for another, and this is either of the two.
+    pub(super) fn inherits_by(&self, holder: Holder, repository: &Repository) -> bool {
+        let inherited = self.successor.zip(self.proof().filter(|it| it.repository == *repository));
+        inherited.is_some_and(|(successor, proof)| holder == successor || holder == proof.holder)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::dispute::Dispute;
 use super::holder::Holder;
 use super::origin::{Doubt, Origin};
 use super::pod::{Pod, PodUid};
@@ -29,6 +30,8 @@ pub struct Record {
     /// Kept apart from their grants, which a pull replaces and a revocation ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) adopted_pods: Vec<Pod>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) dispute: Option<Box<Dispute>>,
     /// The repositories known to hold the image. The runtime's own list is not evidence: any
     /// registry can get onto it by naming the image's digest.
     pub(super) suppliers: BTreeSet<Repository>,

@@ -61,6 +61,10 @@ impl Revocation {
         self.before != Timestamp::MAX
     }
 
+    pub(super) fn names_credentials(&self) -> bool {
+        matches!(self.selector, Selector::Hashes(_))
+    }
+
     /// Whether it ends this proof, which need not be in the record yet.
     pub(super) fn voids(&self, proof: &Proof, id: ImageId, record: &Record) -> bool {
         proof.at < self.before && (self.selects_image(id, record) || self.selects_proof(proof))
@@ -143,7 +147,9 @@ impl Record {
         let proofs: Vec<Proof> = self.proofs.extract_if(.., |proof| is_void(proof)).collect();
         let grants = self.grants.extract_if(.., |_, grant| match &grant.basis {
             Basis::Proof(then) => {
+                let successor = grant.successor.map(|holder| Proof { holder, ..*then.clone() });
                 is_void(then)
+                    || successor.is_some_and(|it| is_void(&it))
                     || proofs.iter().any(|void| void.is_for(then.holder, &then.repository))
             }
             basis => {

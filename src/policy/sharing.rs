@@ -24,7 +24,7 @@ impl SharedNames {
             share(&mut self.repositories, [&mut proof.repository]);
             share(&mut self.digests, &mut proof.digest);
             share(&mut self.others, proof.namespace.iter_mut().chain(&mut proof.workload));
-            share(&mut self.others, &mut proof.secrets);
+            share(&mut self.others, proof.secrets.iter_mut().chain(&mut proof.secret_uids));
         }
     }
 }

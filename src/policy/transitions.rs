@@ -15,6 +15,9 @@ use super::rules::{Mode, Rules};
 use super::verdict::Reason;
 use crate::image::{Image, ImageId};
 
+/// Registries answer 401 to everyone during incidents.
+const OPEN_IMAGE_CLOSES_AFTER: SignedDuration = SignedDuration::from_hours(1);
+
 /// Something that happened to an image. Each `&[Revocation]` holds those that came while the
 /// answer was on its way, and so found nothing to end.
 #[derive(Clone, Copy)]
@@ -33,6 +36,8 @@ pub enum Change<'a> {
     PullFailed(&'a Login, Failure, Timestamp),
     /// A pod asks for a grant on this login.
     Presented(Policy<'a>, &'a Login, Answer),
+    /// The registry is out of reach for this login, and also for a request without it.
+    OutageConfirmed(Policy<'a>, &'a Login),
     /// A container of this pod is being created, in this mode.
     Used(Policy<'a>, &'a Pod, Mode),
     PodsEnded(&'a [PodUid], Timestamp),
@@ -40,6 +45,10 @@ pub enum Change<'a> {
     Adopted(&'a [&'a Pod], Timestamp),
     /// The API has answered for every adopted pod.
     AdoptionAnswered(&'a [AdoptedSecrets], &'a [Revocation]),
+    /// The registry has told whether a disputed image is private.
+    DisputeSettled {
+        is_private: bool,
+    },
     Revoked(&'a Revocation),
     RulesChanged(&'a Rules),
     /// No auth hash can be recognised any more.
@@ -63,9 +72,16 @@ pub struct Effect {
     pub is_changed: bool,
     /// Why the login passes, after [`Change::Pulled`] or [`Change::Presented`].
     pub passes: Option<Reason>,
-    /// After [`Change::Revoked`], like the next.
+    /// After [`Change::Revoked`], like the next two.
     pub ended_proofs: Vec<Proof>,
     pub ended_grants: Vec<(PodUid, Grant)>,
+    pub ended_exemption: bool,
+}
+
+impl Effect {
+    pub fn ends_access(&self) -> bool {
+        self.ended_exemption || !self.ended_proofs.is_empty() || !self.ended_grants.is_empty()
+    }
 }
 
 impl Record {
@@ -101,6 +117,10 @@ impl Record {
                 effect.passes = policy.admission(login, answer, self);
                 effect.passes.is_some_and(|reason| self.grant_on_proof(login, reason, policy.now))
             }
+            Change::OutageConfirmed(policy, login) => {
+                effect.passes = self.inherit_grace(policy, login);
+                effect.passes.is_some()
+            }
             Change::Used(policy, pod, mode) => self.keep_for_restarts(policy, pod, mode),
             Change::PodsEnded(uids, now) => {
                 uids.iter().filter(|uid| self.end_grant(uid, now)).count() > 0
@@ -113,11 +133,12 @@ impl Record {
                 self.settle_adoption(answers, |proof, it| any_voids(revocations, proof, it));
                 true
             }
+            Change::DisputeSettled { is_private } => self.settle_dispute(is_private),
             Change::Revoked(revocation) => {
                 let was_preloaded = self.is_preloaded();
                 (effect.ended_proofs, effect.ended_grants) = self.revoke(id, revocation);
-                was_preloaded != self.is_preloaded()
-                    || !(effect.ended_proofs.is_empty() && effect.ended_grants.is_empty())
+                effect.ended_exemption = was_preloaded != self.is_preloaded();
+                effect.ends_access() | (revocation.names_credentials() && self.disinherit_all())
             }
             Change::RulesChanged(rules) => {
                 self.proofs.extract_if(.., |proof| rules.distrusts(proof)).count() > 0
@@ -177,24 +198,25 @@ impl Record {
             rests_on_it && grant.in_grace && grant.at >= asked && is_reached(grant)
         };
         let ends_grants = self.grants.extract_if(.., is_too_hasty).count() > 0;
-        let ends_proof = failure == Failure::Denied
-            && self.remove_proof(login.holder, &login.repository).is_some();
-        ends_grants || ends_proof
+        let is_denied = failure == Failure::Denied;
+        ends_grants | (is_denied && self.disinherit(login) | self.deny_proof(login, asked))
     }
 
-    /// The grant keeps a copy of the proof that names this pod's Secret and workload.
+    fn deny_proof(&mut self, login: &Login, asked: Timestamp) -> bool {
+        let proof = self.proofs.iter_mut().find(|it| it.is_for(login.holder, &login.repository));
+        let Some(proof) = proof else { return false };
+        let denied_for = asked.duration_since(*proof.denied_since.get_or_insert(asked));
+        proof.due = true;
+        if proof.holder.is_pod() || denied_for >= OPEN_IMAGE_CLOSES_AFTER {
+            self.remove_proof(login.holder, &login.repository);
+        }
+        true
+    }
+
     fn grant_on_proof(&mut self, login: &Login, reason: Reason, now: Timestamp) -> bool {
         let proof = self.proof(login.holder, &login.repository);
         let Some((pod, proof)) = login.pod.as_ref().zip(proof) else { return false };
-        let Proof { namespace, workload, secrets, .. } = Proof::new(login, now);
-        let copy = Proof {
-            holder: login.holder,
-            last_used: None,
-            namespace,
-            workload,
-            secrets,
-            ..proof.clone()
-        };
+        let copy = proof.copy_for(login, login.holder);
         let grant = Grant {
             unused: Some((reason, now)),
             in_grace: reason == Reason::Grace,
@@ -233,7 +255,11 @@ impl Record {
     fn shift_times(&mut self, shift: TimeShift) -> bool {
         let shift_proof = |proof: &mut Proof| {
             shift.apply(&mut proof.at);
-            proof.last_used.iter_mut().for_each(|time| shift.apply(time));
+            proof
+                .last_used
+                .iter_mut()
+                .chain(&mut proof.denied_since)
+                .for_each(|time| shift.apply(time));
         };
         self.proofs.iter_mut().for_each(shift_proof);
         for grant in self.grants.values_mut() {

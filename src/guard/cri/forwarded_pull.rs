@@ -15,8 +15,9 @@ use crate::guard::prover::{Patience, Prover};
 use crate::guard::reporter::Reporter;
 use crate::guard::request::{Candidate, ImageRequest, PullCredentials, Refusal};
 use crate::image::{Digest, Image, Reference, Repository};
+use crate::kubelet::ProviderMatch;
 use crate::ledger::Moment;
-use crate::policy::{Answer, Failure, Login, Mode, ProofState, Reason, Source};
+use crate::policy::{Answer, Diagnosis, Failure, Login, Mode, ProofState, Reason, Source};
 use crate::proto::cri;
 use crate::relay::Reply;
 use crate::runtime;
@@ -63,7 +64,7 @@ impl PullForwarder {
             Ok(response) => response.image_ref,
             Err(status) => {
                 drop(ticket);
-                self.note_error(&pull, credentials, &status).await;
+                self.note_error(pull, credentials, &status).await;
                 return reply;
             }
         };
@@ -128,9 +129,12 @@ impl PullForwarder {
         }
     }
 
-    /// The node may have lost its credentials altogether, and then pulls with none.
+    /// A denial counts only against the credentials that were sent. But a node that has no provider
+    /// for the repository any more has lost its credentials altogether.
     pub fn note_failed_renewal(&self, pull: &Pull, candidate: &Candidate, failure: Failure) {
-        if let Some(holder) = pull.nudge.and_then(|nudge| nudge.rechecks) {
+        if let Some(holder) = pull.nudge.and_then(|nudge| nudge.rechecks)
+            && self.credentials.provider(&candidate.repository) == ProviderMatch::None
+        {
             let login = Login { holder, ..candidate.login() };
             self.authorizer.note_failure(candidate.image.id, &login, pull.began, failure);
         }
@@ -179,22 +183,38 @@ impl PullForwarder {
 
     /// The error goes back unchanged. In an outage, a pod that we sent here gets its grace, and so
     /// starts on the kubelet's next try.
-    async fn note_error(&self, pull: &Pull, credentials: PullCredentials, status: &Status) {
+    async fn note_error(
+        self: &Arc<Self>,
+        pull: Pull,
+        credentials: PullCredentials,
+        status: &Status,
+    ) {
         let diagnosis = runtime::diagnose(status, &pull.request.name);
         let failure = diagnosis.failure;
         if (failure == Failure::Denied || pull.nudge.is_some())
             && let Some(it) = self.candidate_for_cached(&pull.request, credentials.clone()).await
         {
-            self.note_failed_renewal(pull, &it, failure);
-            self.prepare_next_try(pull, &it, failure);
-            return self.reporter.report(it.failure_event(
-                EventKind::Pull,
-                Outcome::Failed,
-                &diagnosis,
-            ));
+            self.reporter.report(it.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
+            // Only a pod that we sent here is kept waiting for the registry.
+            let waits = pull.nudge.is_some() || !self.prover.examiner.has_mirrors(&it).await;
+            let conclude = self.clone().conclude_from_error(pull, it, diagnosis);
+            return if waits { conclude.await } else { drop(tokio::spawn(conclude)) };
         }
         let event = pull.request.event(EventKind::Pull, Outcome::Failed, failure.reason(), None);
         self.reporter.report(credentials.sign(Event { detail: Some(diagnosis.cause), ..event }));
+    }
+
+    async fn conclude_from_error(
+        self: Arc<Self>,
+        pull: Pull,
+        candidate: Candidate,
+        error: Diagnosis,
+    ) {
+        let answer = self.prover.examiner.look_past_mirrors(&candidate, None, error.into()).await;
+        // Where the registry accepts, it is the mirror that has an outage.
+        let failure = answer.err().map_or(Failure::Outage, |refusal| refusal.diagnosis.failure);
+        self.note_failed_renewal(&pull, &candidate, failure);
+        self.prepare_next_try(&pull, &candidate, failure);
     }
 
     /// In an outage that gives these credentials no grace, the pod's next ones may still get it.

@@ -83,13 +83,24 @@ impl PullHandler {
     /// Answers only on this request's own proof: the kubelet keeps records of what it pulled.
     async fn answer_ourselves(&self, pull: &mut Pull, kubelet: Option<&Kubelet>) -> Option<Reply> {
         let forwarder = &self.forwarder;
-        pull.own_nudge()?;
+        let nudge = pull.own_nudge()?;
         if !self.is_surely_not_always(&mut pull.request, kubelet).await {
             return None;
         }
         let credentials = self.credentials.attribute(&mut pull.request, pull.auth.clone()).await;
         let candidate = forwarder.candidate_for_cached(&pull.request, credentials).await?;
-        match self.prover.prove(&candidate, Patience::Brief).await {
+        let candidate = self.credentials.at_proven_repository(candidate);
+        let mut result = self.prover.prove(&candidate, Patience::Brief).await;
+        if let Err(refusal) = &result
+            && nudge.rechecks.is_some()
+        {
+            // We sent this pod to pull an image that it may use, so only a closed image stops it.
+            forwarder.note_failed_renewal(pull, &candidate, refusal.diagnosis.failure);
+            let standing =
+                self.authorizer.ask(candidate.image.id, |it, record| it.standing(record).reason());
+            result = standing.map_or(result, Ok);
+        }
+        match result {
             Ok(reason) => {
                 self.reporter.report(candidate.event(EventKind::Pull, Outcome::Allowed, reason));
                 Some(reply_with(&cri::PullImageResponse { image_ref: candidate.image.runtime_id }))
@@ -97,7 +108,6 @@ impl PullHandler {
             // Only the kubelet's own pull by tag can help.
             Err(refusal) if refusal.diagnosis.failure == Failure::NotFound => None,
             Err(refusal) => {
-                forwarder.note_failed_renewal(pull, &candidate, refusal.diagnosis.failure);
                 forwarder.pass_nudge_on(pull);
                 Some(forwarder.refuse(&candidate, &refusal))
             }

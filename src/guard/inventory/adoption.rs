@@ -42,9 +42,7 @@ impl Adoption {
     }
 
     pub async fn settle_all(&self) {
-        let mut pending = Vec::new();
-        self.ledger.read_all(|id, record| pending.extend(record.pending_adoption().map(|_| id)));
-        for id in pending {
+        for id in self.authorizer.find(|_, record| record.pending_adoption().is_some()) {
             self.settle(id).await;
         }
     }

@@ -79,6 +79,10 @@ impl PodTable {
         Some(table.pods.get(table.by_first_seen.get(first_seen)?)?.sandbox.clone())
     }
 
+    pub fn sandbox(&self, uid: &PodUid) -> Option<Arc<Sandbox>> {
+        self.with(uid, |entry| entry.sandbox.clone())
+    }
+
     pub fn contains(&self, uid: &PodUid) -> bool {
         self.table.lock().pods.contains_key(uid)
     }

@@ -1,8 +1,9 @@
 //! The check: a pull by digest that we make, so it downloads nothing and never moves a tag.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tonic::Status;
 
 use super::pulls::PullExaminer;
@@ -19,6 +20,9 @@ use crate::ledger::Moment;
 use crate::policy::{Diagnosis, Failure, ProofState, Reason, Source};
 use crate::proto::cri;
 use crate::runtime::{self, Runtime, Sandbox};
+
+/// Leaves time to ask the registry itself.
+const MIRROR_TIME_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Checker {
     shared: SharedChecks,
@@ -52,6 +56,24 @@ impl Checker {
         if let Some(result) = self.shared.borrow(candidate).await {
             return result;
         }
+        self.start_or_join(candidate, patience).await
+    }
+
+    /// A check to which no earlier refusal is the answer.
+    pub async fn check_anew(
+        self: &Arc<Self>,
+        candidate: &Candidate,
+        patience: Patience,
+    ) -> CheckResult {
+        self.shared.forget_refusal(candidate);
+        self.start_or_join(candidate, patience).await
+    }
+
+    async fn start_or_join(
+        self: &Arc<Self>,
+        candidate: &Candidate,
+        patience: Patience,
+    ) -> CheckResult {
         let check = self.shared.join(candidate).map_or_else(|| self.start(candidate), Ok)?;
         let has_grace =
             self.authorizer.proof_state(candidate).is_some_and(ProofState::survives_outage);
@@ -65,9 +87,8 @@ impl Checker {
     fn start(self: &Arc<Self>, candidate: &Candidate) -> Result<Check, Refusal> {
         let Candidate { image, repository, .. } = candidate;
         let digests = self.authorizer.ask(image.id, |_, it| it.digests_to_check(image, repository));
-        if digests.is_empty() {
-            let cause = "no digest is known in this repository";
-            return Err(Diagnosis::new(Failure::NotFound, cause).into());
+        if digests.is_empty() && !self.examiner.may_renew(candidate) {
+            return Err(no_digest());
         }
         let (check, sender) = self.shared.begin(candidate)?;
         let (checker, candidate, began) = (self.clone(), candidate.clone(), self.authorizer.now());
@@ -82,14 +103,16 @@ impl Checker {
     async fn run(&self, candidate: &Candidate, digests: Vec<Digest>, began: Moment) -> CheckResult {
         let started = Instant::now();
         let mut attempts = Box::pin(async {
-            let mut result = Ok(());
+            let mut not_found = no_digest();
             for digest in digests {
-                result = self.pull_by_digest(candidate, digest, began).await;
-                if !result.as_ref().is_err_and(|r| r.diagnosis.failure == Failure::NotFound) {
-                    break;
+                match self.pull_by_digest(candidate, digest, began).await {
+                    Err(refusal) if refusal.diagnosis.failure == Failure::NotFound => {
+                        not_found = refusal
+                    }
+                    result => return result,
                 }
             }
-            result
+            self.examiner.renew_without_digest(candidate, began).await.unwrap_or(Err(not_found))
         });
         let result = match timeout(HOST_HANGS_AFTER, &mut attempts).await {
             Ok(result) => result,
@@ -119,18 +142,42 @@ impl Checker {
     ) -> CheckResult {
         let (images, name) = (&self.inventory.images, format!("{}@{digest}", candidate.repository));
         let ticket = images.begin_check(&name).await;
-        let reply = self.runtime.pull(pull_request(candidate, &name)).await;
-        let reply = reply.map_err(|status| Refusal {
-            diagnosis: runtime::diagnose(&status, &name),
-            error: Some(as_the_pods_own(&status, candidate, &name, &digest).into()),
-        })?;
-        let pulled = images.end_pull(ticket, &reply.image_ref, &candidate.request.runtime_handler);
-        if pulled.await.is_none_or(|image| image.id != candidate.image.id) {
-            return Err(Diagnosis::new(Failure::NotFound, "the digest led to another image").into());
+        let pull = self.runtime.pull(pull_request(candidate, &name));
+        let mirror_hangs = async {
+            sleep(MIRROR_TIME_LIMIT).await;
+            self.examiner.has_mirrors(candidate).await
+        };
+        let reply = tokio::select! {
+            biased;
+            reply = pull => Some(reply),
+            true = mirror_hangs => None,
+        };
+        let failed = match reply {
+            Some(Ok(reply)) => {
+                let pulled =
+                    images.end_pull(ticket, &reply.image_ref, &candidate.request.runtime_handler);
+                if pulled.await.is_none_or(|image| image.id != candidate.image.id) {
+                    let cause = "the digest led to another image";
+                    return Err(Diagnosis::new(Failure::NotFound, cause).into());
+                }
+                None
+            }
+            Some(Err(status)) => Some(Refusal {
+                diagnosis: runtime::diagnose(&status, &name),
+                error: Some(as_the_pods_own(&status, candidate, &name, &digest).into()),
+            }),
+            None => Some(no_answer()),
+        };
+        if let Some(refusal) = failed {
+            self.examiner.look_past_mirrors(candidate, Some(&digest), refusal).await?;
         }
         self.examiner.credit(candidate, Source::Check, began, Some(digest)).await?;
         Ok(())
     }
+}
+
+fn no_digest() -> Refusal {
+    Diagnosis::new(Failure::NotFound, "no digest is known in this repository").into()
 }
 
 /// The pull that the kubelet would make for this pod, but for the name.

@@ -13,8 +13,8 @@ use super::authorizer::Authorizer;
 use super::credentials::CredentialSources;
 use super::inventory::Inventory;
 use super::reporter::Reporter;
-use super::request::{Candidate, ImageRequest, Refusal};
-use crate::cluster::PodSpec;
+use super::request::{Candidate, ImageRequest, PullCredentials, Refusal};
+use crate::cluster::{PodSpec, PullPolicy};
 use crate::image::{Image, ImageId};
 use crate::policy::{Answer, Diagnosis, Failure, ProofState, Reason};
 use crate::runtime::Runtime;
@@ -86,7 +86,12 @@ impl Prover {
             }
             Err(refusal) => (Answer::Failed(refusal.diagnosis.failure), refusal),
         };
-        self.authorizer.present(candidate, answer).ok_or(refusal)
+        match self.authorizer.present(candidate, answer) {
+            None if refusal.diagnosis.failure == Failure::Outage => {
+                self.inherit_grace(candidate, patience).await.ok_or(refusal)
+            }
+            passes => passes.ok_or(refusal),
+        }
     }
 
     /// Like [`Self::prove_with_secrets`], from the image's ID alone.
@@ -113,20 +118,79 @@ impl Prover {
         // Known credentials go first, so that the others cost no login.
         let state = |it: &Candidate| self.authorizer.proof_state(it).unwrap_or(ProofState::Lapsed);
         candidates.sort_by_cached_key(state);
-        let mut diagnosis = None;
+        let (mut diagnosis, mut failed_hosts) = (None, Vec::new());
         for candidate in candidates {
-            let failure = match self.prove(&candidate, patience).await {
-                Ok(reason) => return Ok(reason),
-                Err(refusal) => diagnosis.insert(refusal.diagnosis).failure,
-            };
-            if !failure.is_about_credentials() {
-                break;
+            if !candidate.credentials.can_be_checked() {
+                match self.authorizer.present(&candidate, Answer::NotAsked) {
+                    Some(reason) => return Ok(reason),
+                    None => continue,
+                }
+            }
+            let host = candidate.repository.registry();
+            if !failed_hosts.contains(&host) {
+                let failure = match self.prove(&candidate, patience).await {
+                    Ok(reason) => return Ok(reason),
+                    Err(refusal) => diagnosis.insert(refusal.diagnosis).failure,
+                };
+                failed_hosts.extend((!failure.is_about_credentials()).then_some(host));
             }
         }
-        Err(Unproven { diagnosis, is_complete })
+        let unproven = Unproven { diagnosis, is_complete };
+        // The kubelet would pull with no credentials, but this pod does not let it.
+        if unproven.diagnosis.is_none() && request.pull_policies(spec) == [PullPolicy::Never] {
+            return self.prove_anonymously(request, image.clone(), patience, unproven).await;
+        }
+        Err(unproven)
     }
 
-    pub fn forget_old_checks(&self) {
+    /// For a pod that has no credentials for the image, which may be public after all.
+    pub async fn prove_anonymously(
+        &self,
+        request: &ImageRequest,
+        image: Image,
+        patience: Patience,
+        unproven: Unproven,
+    ) -> Result<Reason, Unproven> {
+        let candidate = self.credentials.candidate(request, PullCredentials::ANONYMOUS, image);
+        let hides_credentials = self.credentials.runtime_may_add_credentials().await;
+        let Some(candidate) = candidate.filter(|_| !hides_credentials) else {
+            return Err(unproven);
+        };
+        match self.prove(&candidate, patience).await {
+            Ok(_) => Ok(Reason::Public),
+            // The pod's fault is that it has no credentials, not that the registry denied them.
+            Err(refusal) if refusal.diagnosis.failure == Failure::Denied => Err(unproven),
+            Err(refusal) => Err(Unproven { diagnosis: Some(refusal.diagnosis), ..unproven }),
+        }
+    }
+
+    /// The work that is due at each sweep.
+    pub fn tend(&self) {
         self.checker.forget_old();
+        self.rechecks.start_for_closing_images();
+    }
+
+    /// The answer to a check that no tenant has shaped. `None` where none can be made.
+    pub async fn check_without_credentials(
+        &self,
+        candidate: &Candidate,
+        patience: Patience,
+    ) -> Option<Result<(), Failure>> {
+        if self.credentials.runtime_may_add_credentials().await {
+            return None;
+        }
+        let result = self.checker.check_anew(&candidate.anonymous(), patience).await;
+        Some(result.map_err(|refusal| refusal.diagnosis.failure))
+    }
+
+    async fn inherit_grace(&self, candidate: &Candidate, patience: Patience) -> Option<Reason> {
+        let login = candidate.login();
+        self.authorizer
+            .ask(candidate.image.id, |it, record| it.predecessor(&login, record).map(drop))?;
+        match self.check_without_credentials(candidate, patience).await? {
+            Ok(()) => Some(Reason::Public),
+            Err(Failure::Outage) => self.authorizer.present_in_outage(candidate),
+            Err(_) => None,
+        }
     }
 }

@@ -7,10 +7,10 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::guard::authorizer::Authorizer;
-use crate::guard::request::Candidate;
+use crate::guard::request::{Candidate, Refusal};
 use crate::image::Digest;
 use crate::ledger::Moment;
-use crate::policy::{Diagnosis, Evidence, Question, Reason, Source};
+use crate::policy::{Diagnosis, Evidence, Failure, Question, Reason, Source};
 use crate::registry::{Query, Registries};
 use crate::runtime::Runtime;
 
@@ -51,6 +51,67 @@ impl PullExaminer {
         if self.may_ask_registry(candidate) {
             answered = Box::pin(self.ask_registry(candidate, digest.as_ref())).await?;
         }
+        self.record(candidate, source, began, digest, answered)
+    }
+
+    pub async fn has_mirrors(&self, candidate: &Candidate) -> bool {
+        self.registries().await.has_mirrors(&candidate.repository).await
+    }
+
+    /// What a pull's failure comes to. `Ok` means that a mirror failed and the registry accepts.
+    pub async fn look_past_mirrors(
+        &self,
+        candidate: &Candidate,
+        digest: Option<&Digest>,
+        refusal: Refusal,
+    ) -> Result<(), Refusal> {
+        if !refusal.diagnosis.may_be_a_mirrors() || !self.has_mirrors(candidate).await {
+            return Err(refusal);
+        }
+        let answer = Box::pin(self.registries.accepts(&self.query(candidate, digest))).await;
+        answer.map_err(|of_registry| match refusal.diagnosis.clone().overruled_by(of_registry) {
+            same if same.failure == refusal.diagnosis.failure => refusal,
+            other => other.into(),
+        })
+    }
+
+    pub fn may_renew(&self, candidate: &Candidate) -> bool {
+        let login = candidate.login();
+        self.authorizer.ask(candidate.image.id, |_, record| record.renews_on_any_manifest(&login))
+    }
+
+    /// For when the registry has dropped the image's digests. `None` where it settles nothing.
+    pub async fn renew_without_digest(
+        &self,
+        candidate: &Candidate,
+        began: Moment,
+    ) -> Option<Result<(), Refusal>> {
+        if !self.may_renew(candidate) {
+            return None;
+        }
+        let names = candidate.request.reference().into_iter().chain(candidate.image.names.clone());
+        let own = names.filter(|name| name.repository == candidate.repository);
+        let mut tags = Vec::from_iter(own.filter_map(|name| name.tag));
+        tags.dedup();
+        let query = self.query(candidate, None);
+        match Box::pin(self.registries().await.offers_any(&query, &tags)).await {
+            Ok(()) => {
+                let renewed =
+                    self.record(candidate, Source::Check, began, None, Some(Question::Accepts));
+                Some(renewed.map(drop).map_err(Refusal::from))
+            }
+            Err(diagnosis) => (diagnosis.failure == Failure::Denied).then(|| Err(diagnosis.into())),
+        }
+    }
+
+    fn record(
+        &self,
+        candidate: &Candidate,
+        source: Source,
+        began: Moment,
+        digest: Option<Digest>,
+        answered: Option<Question>,
+    ) -> Result<Reason, Diagnosis> {
         let random = getrandom::u32().unwrap_or_default() as u8;
         self.authorizer.note_success(
             candidate,
@@ -65,25 +126,31 @@ impl PullExaminer {
         candidate: &Candidate,
         digest: Option<&Digest>,
     ) -> Result<Option<Question>, Diagnosis> {
-        let Candidate { request, credentials, image, repository } = candidate;
         let registries = self.registries().await;
-        let is_mirrored = registries.is_mirrored(repository).await;
+        let is_mirrored = registries.is_mirrored(&candidate.repository).await;
         let Some(question) = self.question(candidate, is_mirrored) else { return Ok(None) };
-        let tag = || request.reference().and_then(|name| name.tag).unwrap_or_default();
-        let query = Query {
-            repository: repository.clone(),
-            manifest: digest.map_or_else(tag, Digest::to_string),
-            credentials: credentials.decoded(),
-            uses_runtime_password: false,
-            namespace: request.namespace().unwrap_or_default().to_owned(),
-        };
+        let query = self.query(candidate, digest);
         let answer = match question {
             Question::Accepts => registries.accepts(&query).await,
             Question::NotBorrowed | Question::AcceptsAndHolds => {
-                registries.possesses(&query, image.id).await
+                registries.possesses(&query, candidate.image.id).await
             }
         };
         answer.map(|()| Some(question)).map_err(|diagnosis| question.unanswered(diagnosis))
+    }
+
+    fn query(&self, candidate: &Candidate, digest: Option<&Digest>) -> Query {
+        let Candidate { request, credentials, repository, .. } = candidate;
+        let named =
+            request.reference().and_then(|it| it.digest.map(|it| it.to_string()).or(it.tag));
+        let rules = &self.authorizer.settings().rules;
+        Query {
+            repository: repository.clone(),
+            manifest: digest.map(Digest::to_string).or(named).unwrap_or_default(),
+            credentials: credentials.decoded(),
+            namespace: request.namespace().unwrap_or_default().to_owned(),
+            uses_runtime_password: rules.asks_with_runtime_password(repository),
+        }
     }
 
     fn question(&self, candidate: &Candidate, is_mirrored: bool) -> Option<Question> {

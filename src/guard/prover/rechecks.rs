@@ -51,6 +51,15 @@ impl Rechecks {
         }
     }
 
+    pub fn start_for_closing_images(self: &Arc<Self>) {
+        for id in self.authorizer.find(|policy, record| policy.is_closing(record)) {
+            self.start_if_due(
+                &ImageRequest::without_pod(self.authorizer.mode(), id.to_string()),
+                id,
+            );
+        }
+    }
+
     /// Only the kubelet can get a provider's token, so one new pod is sent to pull: one that may,
     /// and that has no credentials of its own.
     pub async fn node_proof_to_renew(
@@ -67,8 +76,8 @@ impl Rechecks {
             return None;
         }
         let spec = self.credentials.pod_spec(request).await?;
-        let fits = spec.pull_secrets.is_empty()
-            && request.pull_policies(&spec) == [PullPolicy::IfNotPresent];
+        let fits = request.pull_policies(&spec) == [PullPolicy::IfNotPresent]
+            && self.credentials.pod_has_none(&spec, &proof.repository).await;
         if !fits || self.was_nudged_lately(image.id) {
             return None;
         }

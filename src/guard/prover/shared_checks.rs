@@ -82,6 +82,11 @@ impl SharedChecks {
         self.0.lock().checks.get(&key(candidate)).filter(|it| it.is_current()).cloned()
     }
 
+    pub fn forget_refusal(&self, candidate: &Candidate) {
+        let is_refused = |check: &Check| check.refusals > 0 && !check.is_running();
+        self.0.lock().checks.retain(|it, check| !(is_refused(check) && *it == key(candidate)));
+    }
+
     /// Enters a new check, whose result goes to the sender.
     pub fn begin(
         &self,
