@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
+use super::fakes::api::Fault;
 use super::history::{Health, PodPlan, Step, seconds};
 use super::liveness::Fact;
 use super::names::{Content, Name, Repository};
-use super::world::World;
+use super::world::{Pod, World};
 
 /// A doubt's minute, and the sweep that lifts it.
 pub const AFTERMATH: Duration = seconds(200);
@@ -14,33 +17,34 @@ impl World {
     pub fn change(&mut self, step: &Step) {
         match *step {
             Step::DeletePod(nth) => {
-                if let Some(pod) = self.nth_pod(nth).map(|number| &mut self.pods[number]) {
-                    (pod.is_deleted, pod.has_sandbox, pod.container) = (true, false, None);
-                }
+                self.nth_pod(nth).into_iter().for_each(|it| self.delete_pod(it))
             }
-            Step::Push(repository, content) => {
-                self.tags.insert(repository, content);
-                self.manifests.insert((repository, content));
-            }
-            Step::Prune(pruned) => self.manifests.retain(|(repository, content)| {
-                *repository != pruned || self.tags[pruned] == *content
-            }),
+            Step::Push(repository, content) => self.registries.push(repository, content),
+            Step::Prune(repository) => self.registries.prune(repository),
             Step::ToggleAccess(login, repository) => {
-                if !self.access.remove(&(login, repository)) {
-                    self.access.insert((login, repository));
-                }
+                self.registries.toggle_access(login, repository);
                 self.liveness
                     .upset(self.now, |f| matches!(f, Fact::Pulled(c) if c.1 == repository));
             }
             Step::Registry(health) => {
-                if std::mem::replace(&mut self.registry_health, health) != Health::Up {
+                if self.registries.health != Health::Up {
                     self.outage_until = self.outage_until.max(self.now + seconds(10));
                 }
+                self.registries.set_health(health);
             }
-            Step::ApiIsUp(is_up) => (self.api_is_up, self.api_changed) = (is_up, self.now),
+            Step::ApiIsUp(is_up) => {
+                (self.api_is_up, self.api_changed) = (is_up, self.now);
+                match &self.api {
+                    Some(api) if is_up => api.recover(),
+                    Some(api) => api.fail("/", Fault::Status(503)),
+                    None => {}
+                }
+            }
+            Step::WriteEnforce => self.written_settings.only_audits = false,
+            Step::WriteVerifyDirect => self.written_settings.verifies_directly = true,
             Step::SideLoad(repository, content) => self.side_load(repository, content),
             Step::RemoveBehindOurBack(content) => self.remove(content),
-            Step::JumpClockByHours(hours) => self.jump_clock(hours),
+            Step::JumpClock(by) => self.jump_clock(by),
             Step::Flaky(is_flaky) => {
                 if std::mem::replace(&mut self.is_flaky, is_flaky) {
                     self.flaky_until = self.now + seconds(5);
@@ -53,13 +57,28 @@ impl World {
             }
             _ => unreachable!("{step:?} needs the daemon"),
         }
+        if matches!(step, Step::Prune(_) | Step::Registry(_) | Step::Flaky(true)) {
+            self.liveness.forget_pending(self.now);
+        }
         self.note_askers();
+    }
+
+    /// The daemon starts, or reloads.
+    pub fn read_settings(&mut self) {
+        let earlier = std::mem::replace(&mut self.settings, self.written_settings);
+        if earlier.only_audits {
+            self.audit_until = self.now + AFTERMATH;
+        }
+        if self.settings.verifies_directly && !earlier.verifies_directly {
+            self.safety.mirror_is_distrusted();
+            self.liveness.upset(self.now, |fact| matches!(fact, Fact::Pulled(_)));
+        }
     }
 
     pub fn start_without_us(&mut self, plan: &PodPlan) {
         let number = self.add_pod(plan.clone());
         let mut logins = self.pods[number].logins();
-        let Some(content) = logins.find_map(|login| self.registry_answer(login, plan.image).ok())
+        let Some(content) = logins.find_map(|login| self.registries.serves(login, plan.image))
         else {
             return;
         };
@@ -67,7 +86,13 @@ impl World {
         self.store(content, &[plan.image, Name::Digest(plan.image.repository().unwrap(), content)]);
         (self.pods[number].has_sandbox, self.pods[number].container) = (true, Some(content));
         self.safety.came_without_a_pull(self.setup, content);
-        self.safety.ran_before_us(&self.pods[number], content);
+        self.note_adoptable(number, content);
+        // With no secret to show for it, or no API to show it, the image stays preloaded.
+        self.side_loaded.retain(|(_, other)| *other != content);
+        let runs_it = |pod: &&Pod| pod.container == Some(content);
+        if !(self.setup.has_api && self.pods.iter().filter(runs_it).any(Pod::has_secrets)) {
+            self.side_loaded.push((self.now, content));
+        }
     }
 
     pub fn nth_pod(&self, nth: usize) -> Option<usize> {
@@ -98,12 +123,13 @@ impl World {
         self.liveness.upset(self.now, is_gone);
     }
 
-    pub fn stay_down(&mut self, down: Duration, clock_jump_hours: i64, reboots: bool) {
+    pub fn stay_down(&mut self, down: Duration, clock_jump: SignedDuration, reboots: bool) {
         self.anchor = None;
         self.now += down;
-        self.jump_clock(clock_jump_hours);
+        self.jump_clock(clock_jump);
         if reboots {
             self.restart_kubelet();
+            self.adoption.forget(|_| self.setup.is_crio);
             for pod in self.pods.iter_mut().filter(|_| self.setup.is_crio) {
                 (pod.has_sandbox, pod.container) = (false, None);
             }
@@ -113,6 +139,8 @@ impl World {
     pub fn daemon_is_gone(&mut self) {
         self.safety.stopped();
         self.liveness.stopped();
+        self.adoption.stopped();
+        self.is_stopping = false;
         self.side_loaded.clear();
         self.pods.iter_mut().for_each(|pod| pod.is_starting = false);
         self.doubt_until = self.doubt_until.max(self.now + AFTERMATH);
@@ -124,14 +152,16 @@ impl World {
             self.side_loaded.push((self.now, content));
         }
         self.safety.came_without_a_pull(self.setup, content);
+        self.adoption.forget(|adopted| adopted == content);
         // CRI-O gives every image a digest, whether or not the registry has it.
         let names = [Name::Tag(repository), Name::Digest(repository, content)];
         self.store(content, &names[..if self.setup.is_crio { 2 } else { 1 }]);
     }
 
-    fn jump_clock(&mut self, hours: i64) {
-        self.clock_offset_hours += hours;
-        if hours != 0 {
+    /// A step of seconds must cost nothing.
+    fn jump_clock(&mut self, by: SignedDuration) {
+        self.clock_offset += by;
+        if by.as_mins() != 0 {
             self.clock_has_jumped = true;
             self.liveness.upset(self.now, |fact| matches!(fact, Fact::Pulled((Some(_), ..))));
         }

@@ -1,13 +1,13 @@
 //! One life of the daemon: its real parts, wired to the simulated ones.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::net::UnixListener;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -17,40 +17,50 @@ use tower::ServiceExt;
 
 use super::history::{millis, seconds};
 use super::kubelet::Kubelet;
-use super::names::HOSTS;
+use super::names::addresses;
 use super::safety::{OUTAGE_GRACE, RECHECK_PERIOD};
 use super::world::Shared;
-use super::{api, runtime};
+use super::{registries, runtime};
 use crate::admin::Node;
 use crate::audit::{AuditLog, AuditSettings};
-use crate::config::{Config, KubeconfigChoice, Period};
+use crate::config::{Config, KubeconfigChoice, Period, RegistrySettings, Verify};
 use crate::guard::Guard;
 use crate::ledger::{Ledger, SimulatedDisk, StateDir};
-use crate::policy::PreloadPolicy;
+use crate::policy::{Mode, PreloadPolicy};
+use crate::proto::admin::admin_server::Admin;
+use crate::proto::admin::{RevokeReply, RevokeRequest};
 use crate::relay::{self, Listener, Upstream};
 use crate::runtime::{Channel, Runtime};
 
 const NEW_YEAR: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 pub struct Daemon {
-    pub node: Node,
     pub kubelet: Kubelet,
+    node: Node,
+    guard: Arc<Guard>,
+    folder: PathBuf,
     stop: CancellationToken,
     serving: Option<JoinHandle<()>>,
 }
 
 impl Daemon {
     /// `crashed` is cancelled at the write that the history chose, and nothing is written after it.
-    pub async fn start(world: &Shared, folder: &Path, crashed: CancellationToken) -> Self {
+    pub fn start(world: &Shared, folder: &Path, crashed: CancellationToken) -> Self {
         tokio::spawn(keep_ticking(world.clone(), mount_disk(world.clone(), folder, crashed)));
-        let config = configure(world, folder).await;
+        let config = read_config(world, folder);
+        registries::serve(world);
+        if let Some(api) = &world.get().api {
+            api.write_kubeconfig(&folder.join("kubeconfig"));
+            let world = world.clone();
+            tokio::spawn(api.serve(move || world.get().note_traffic()));
+        }
         let (our_socket, runtime_socket) = (folder.join("our.sock"), folder.join("runtime.sock"));
         serve_runtime(world.clone(), &runtime_socket);
 
         let clock = world.clone();
         let wall = move || {
             let world = clock.get();
-            NEW_YEAR + world.now + SignedDuration::from_hours(world.clock_offset_hours)
+            NEW_YEAR + world.now + world.clock_offset
         };
         let state = StateDir(folder.join("state"));
         let ledger = Ledger::open(state, folder.join("marker"), Box::new(wall)).unwrap();
@@ -68,20 +78,29 @@ impl Daemon {
         let upstream = Upstream::new(runtime_socket);
         let serving = relay::serve(listener, upstream, guard.clone(), stop.clone(), seconds(10));
         let kubelet = Kubelet::new(world.clone(), our_socket);
-        Self { node: Node::new(guard), kubelet, stop, serving: Some(tokio::spawn(serving)) }
+        let (node, serving) = (Node::new(guard.clone()), Some(tokio::spawn(serving)));
+        Self { kubelet, node, guard, folder: folder.into(), stop, serving }
+    }
+
+    pub fn reload(&self, world: &Shared) {
+        self.guard.reconfigure(read_config(world, &self.folder));
+    }
+
+    pub async fn revoke(&self, request: RevokeRequest) -> Option<RevokeReply> {
+        self.node.revoke(tonic::Request::new(request)).await.ok().map(|reply| reply.into_inner())
     }
 
     pub async fn stop_cleanly(&mut self) {
         self.stop.cancel();
         self.serving.take().unwrap().await.unwrap();
-        self.node.guard.ledger.close().await;
+        self.guard.ledger.close().await;
     }
 }
 
 impl Drop for Daemon {
     /// The log's thread must be done before the folder is deleted.
     fn drop(&mut self) {
-        self.node.guard.audit.close();
+        self.guard.audit.close();
     }
 }
 
@@ -94,24 +113,30 @@ pub fn reboot(folder: &Path) {
     }
 }
 
-async fn configure(world: &Shared, folder: &Path) -> Config {
-    let setup = world.get().setup;
+fn read_config(world: &Shared, folder: &Path) -> Config {
+    let mut world = world.get();
+    world.read_settings();
+    let (setup, settings) = (world.setup, world.settings);
     let mut config = Config {
         kubeconfig: KubeconfigChoice::None,
         kubelet_version: format!("1.{}", setup.kubelet_minor).parse().ok(),
         recheck_period: Period(RECHECK_PERIOD),
         outage_grace: Period(OUTAGE_GRACE),
         recheck_restarts: setup.recheck_restarts,
-        // So that the guard never dials a registry itself.
-        trusted_registries: HOSTS.map(|host| host.parse().unwrap()).into(),
+        mode: if settings.only_audits { Mode::Audit } else { Mode::Enforce },
         crio_auth_dir: folder.join("crio"),
         ..Config::default()
     };
     if setup.always_verify {
         config.policy = PreloadPolicy::AlwaysVerify;
     }
+    if settings.verifies_directly && setup.verifies_by_host {
+        let own = RegistrySettings { verify: Some(Verify::Direct), ..Default::default() };
+        config.registries = addresses().map(|host| (host.parse().unwrap(), own.clone())).into();
+    } else if settings.verifies_directly {
+        config.verify = Verify::Direct;
+    }
     if setup.has_api {
-        api::start(world.clone(), &folder.join("kubeconfig")).await;
         config.kubeconfig = KubeconfigChoice::File(folder.join("kubeconfig"));
     }
     config
@@ -180,6 +205,7 @@ async fn keep_ticking(shared: Shared, disk: Arc<SimulatedDisk>) {
             if is_current {
                 world.safety.saved(now);
                 world.liveness.saved(now);
+                world.adoption.saved(now);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The calls by which a kubelet starts a container. It also compares our answers with the runtime's.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -9,8 +10,8 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
-use super::history::{PodKind, Policy, millis};
-use super::liveness::Fact;
+use super::history::{PodKind, Policy, millis, seconds};
+use super::liveness::{Fact, PENDING};
 use super::names::{Content, Login, Name, auth_of};
 use super::world::{Pod, Shared};
 use crate::proto::cri;
@@ -18,6 +19,8 @@ use crate::relay::Upstream;
 
 /// A header by which the runtime's answer to a call can be found.
 pub const CALL_NUMBER: &str = "call-number";
+/// More than a write takes, and less than a check of a slow or hanging registry.
+const LONGEST_AUDIT_DELAY: Duration = seconds(1);
 
 #[derive(Clone)]
 pub struct Kubelet {
@@ -68,7 +71,10 @@ impl Kubelet {
         {
             let mut world = self.world.get();
             world.note_askers();
-            let content = world.find(Name::parse(&spec.image));
+            let content = Name::parse(&spec.image).content();
+            if let Some(content) = content.filter(|_| world.settings.only_audits) {
+                world.safety.runs_unenforced(pod.number, content);
+            }
             let is_permitted = content.is_some_and(|content| world.safety.may_run(pod, content));
             world.pods[pod.number].is_permitted = is_permitted;
             world.pods[pod.number].asked_at = Some(world.now);
@@ -124,9 +130,7 @@ impl Kubelet {
         let began = self.world.get().now;
         let answer = self.call("ImageService/PullImage", request).await;
         let image = cri::PullImageResponse::decode(answer.message?).unwrap().image_ref;
-        let (Name::Id(content) | Name::Digest(_, content)) = Name::parse(&image) else {
-            unreachable!("no pull returns a tag");
-        };
+        let content = Name::parse(&image).content().expect("no pull returns a tag");
 
         let world = &mut *self.world.get();
         if !answer.is_the_runtimes {
@@ -136,9 +140,12 @@ impl Kubelet {
             } else if !world.pods[pod.number].meant.contains(&content) {
                 world.promise_broken(format_args!("pod {} was given another image", pod.number));
             }
-        } else if began > world.flaky_until && !world.is_flaky {
-            let claim = (login, pod.plan.image.repository().unwrap(), content);
-            world.liveness.learns(Fact::Pulled(claim), began, world.now);
+        } else if world.is_calm_since(began) {
+            let repository = pod.plan.image.repository().unwrap();
+            if world.registries.serves(login, Name::Digest(repository, content)).is_some() {
+                let pulled = Fact::Pulled((login, repository, content));
+                world.liveness.learns(pulled, began, world.now + PENDING);
+            }
         }
         Ok(image)
     }
@@ -154,11 +161,11 @@ impl Kubelet {
     }
 
     async fn call(&self, method: &str, request: impl Message) -> Answer {
-        let number = {
+        let (number, began) = {
             let mut world = self.world.get();
             world.note_askers();
             world.note_traffic();
-            world.figures.count("calls by the kubelet")
+            (world.figures.count("calls by the kubelet"), world.now)
         };
         let request = http::Request::post(format!("/runtime.v1.{method}"))
             .header(CALL_NUMBER, number)
@@ -179,7 +186,17 @@ impl Kubelet {
             world.promise_broken(format_args!("{method} panicked"));
         }
         let as_text = message.clone().map_err(|status| status.message().to_owned());
-        Answer { is_the_runtimes: world.answers.remove(&number) == Some(as_text), message }
+        let answer = world.answers.remove(&number).filter(|(answer, _)| *answer == as_text);
+        if world.is_calm_since(began) {
+            if method.ends_with("PullImage") || method.ends_with("CreateContainer") {
+                world.note_adoption();
+            }
+            let delay = answer.as_ref().map(|(_, runtimes)| world.now - began - *runtimes);
+            if world.settings.only_audits && delay.is_none_or(|it| it > LONGEST_AUDIT_DELAY) {
+                world.promise_broken(format_args!("audit mode changed or delayed {method}"));
+            }
+        }
+        Answer { is_the_runtimes: answer.is_some(), message }
     }
 }
 

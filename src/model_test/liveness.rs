@@ -7,6 +7,9 @@ use super::names::{Content, Login, Name};
 use super::safety::{Claim, OUTAGE_GRACE, RECHECK_PERIOD};
 use super::world::{Pod, World};
 
+/// The guard may finish a record after it has answered the kubelet.
+pub const PENDING: Duration = seconds(1);
+
 /// What the ledger is sure to know.
 #[derive(Default)]
 pub struct Liveness {
@@ -29,6 +32,8 @@ pub enum Fact {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Right {
+    /// It would start without us.
+    Unenforced,
     Exempt,
     RanBefore,
     Preloaded,
@@ -43,6 +48,7 @@ pub enum Right {
 impl Right {
     pub fn label(self) -> &'static str {
         match self {
+            Self::Unenforced => "starts required in audit mode",
             Self::Exempt => "starts required of exempt pods",
             Self::RanBefore => "starts required of pods that ran before",
             Self::Preloaded => "starts required for a preloaded image",
@@ -56,7 +62,9 @@ impl Right {
     /// The pauses between tries. The long one outlasts the memory of a refusal.
     pub fn retries(self) -> Vec<Duration> {
         let pauses: &[u64] = match self {
-            Self::Exempt | Self::RanBefore | Self::Preloaded | Self::Public => &[],
+            Self::Unenforced | Self::Exempt | Self::RanBefore | Self::Preloaded | Self::Public => {
+                &[]
+            }
             Self::FreshProof(_) | Self::Proof => &[1, 1],
             Self::ValidCredentials => &[1, 1, 310, 1],
         };
@@ -65,16 +73,20 @@ impl Right {
 }
 
 impl Liveness {
-    /// Counts only if nothing has upset it since `began`.
-    pub fn learns(&mut self, fact: Fact, began: Duration, now: Duration) {
+    /// Counts from `at`, and only if nothing has upset it since `began`.
+    pub fn learns(&mut self, fact: Fact, began: Duration, at: Duration) {
         if began > self.last_upset {
-            self.facts.push(Learnt { fact, at: now, is_saved: false });
+            self.facts.push(Learnt { fact, at, is_saved: false });
         }
     }
 
     pub fn upset(&mut self, now: Duration, is_void: impl Fn(Fact) -> bool) {
         self.last_upset = now;
         self.facts.retain(|learnt| !is_void(learnt.fact));
+    }
+
+    pub fn forget_pending(&mut self, now: Duration) {
+        self.facts.retain(|learnt| learnt.at <= now);
     }
 
     pub fn saved(&mut self, before: Duration) {
@@ -100,9 +112,15 @@ impl Fact {
 impl World {
     /// Why the pod must start on a calm node, if it must.
     pub fn right_of(&self, pod: &Pod) -> Option<Right> {
-        let is_accepted = |login| self.registry_answer(login, pod.plan.image).is_ok();
-        let can_pull = pod.plan.policy != Policy::Never && pod.logins().any(is_accepted);
+        let can_pull = |gets_it: &dyn Fn(Login) -> bool| {
+            pod.plan.policy != Policy::Never && pod.logins().any(gets_it)
+        };
         let cached = self.find(pod.plan.image).filter(|_| pod.plan.policy != Policy::Always);
+        if self.settings.only_audits {
+            let is_pulled = can_pull(&|login| self.pull_answer(login, pod.plan.image).is_ok());
+            return (cached.is_some() || is_pulled).then_some(Right::Unenforced);
+        }
+        let can_pull = can_pull(&|login| self.registries.serves(login, pod.plan.image).is_some());
         let to_cached = cached.and_then(|content| self.right_to_cached(pod, content));
         to_cached.or(can_pull.then_some(Right::ValidCredentials))
     }
@@ -133,12 +151,13 @@ impl World {
         if is_fresh && (has_api || self.setup.kubelet_minor >= 32) {
             return Some(Right::FreshProof(first));
         }
-        if self.registry_health != Health::Up {
+        if self.registries.health != Health::Up {
             // A clock that went back may cost a proof some of its life.
             return pod.logins().any(|login| age(login) < OUTAGE_GRACE / 2).then_some(Right::Proof);
         }
         let digest = Name::Digest(repository, content);
-        let can_check = |login: &&'static str| self.registry_answer(Some(login), digest).is_ok();
+        let can_check =
+            |login: &&'static str| self.registries.serves(Some(login), digest).is_some();
         let is_checkable = self.find(digest).is_some() && pod.plan.logins.iter().any(can_check);
         (has_api && is_checkable).then_some(Right::ValidCredentials)
     }

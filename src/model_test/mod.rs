@@ -6,21 +6,25 @@
 //! `PULLPROOF_MODEL_SEED=N` replays one history, and shortens it if it fails.
 //! `PULLPROOF_MODEL_SECONDS=N` plays new ones for that long.
 
-mod api;
+mod adoption;
+mod author;
 mod changes;
 mod daemon;
+mod fakes;
 mod history;
 mod kubelet;
 mod liveness;
 mod names;
 mod play;
+mod registries;
 mod runtime;
 mod safety;
 mod world;
 
 use std::time::{Duration, Instant};
 
-use history::History;
+use history::{Health, History, Manner, PodPlan, Setup, Step, seconds};
+use names::{LOGINS, Name, REPOSITORIES};
 use play::play;
 use world::Figures;
 
@@ -37,8 +41,17 @@ fn pods_run_with_proof_and_never_without_in_random_histories() {
 
 #[test]
 fn a_pods_second_login_gets_its_grace_where_pulls_are_forwarded() {
-    let seed = 3_955_869_355;
-    check(seed, History::random(seed, 50));
+    let [ann, _, eve] = LOGINS;
+    let pod = |logins| PodPlan { logins, image: Name::Tag(REPOSITORIES[0]), ..PodPlan::default() };
+    let steps = vec![
+        Step::NewPod(pod(vec![ann]), Manner::ToTheEnd),
+        Step::Wait(seconds(25 * 3600)),
+        Step::Registry(Health::Hanging),
+        Step::InsistOnNew(pod(vec![eve, ann])),
+    ];
+    let setup = Setup { kubelet_minor: 31, ..Setup::default() };
+    let figures = check(0, History { setup, steps, ..History::default() });
+    assert_eq!(figures.of(liveness::Right::Proof.label()), 1);
 }
 
 #[test]

@@ -1,12 +1,37 @@
 //! The few repositories, images and logins that all histories share, so that they often collide.
 
+use std::net::TcpListener;
+use std::sync::LazyLock;
+
+use super::fakes::registry;
 use crate::proto::cri::AuthConfig;
 
-pub const HOSTS: [&str; 2] = ["r.test", "t.test"];
-pub const REPOSITORIES: [&str; 4] = ["r.test/a", "r.test/b", "t.test/c", "r.test/public"];
+pub const HOSTS: [&str; 3] = ["main", "second", "tenant"];
+pub const REPOSITORIES: [&str; 5] = ["main/a", "main/b", "second/c", "main/public", "tenant/own"];
 pub const PUBLIC: Repository = REPOSITORIES[3];
+/// A tenant's, which names digests and holds nothing.
+pub const BORROWER: Repository = REPOSITORIES[4];
 pub const CONTENTS: u8 = 6;
 pub const LOGINS: [&str; 3] = ["ann", "bob", "eve"];
+
+pub const PASSWORD: &str = "password";
+
+thread_local! {
+    /// In every name that the daemon sees, the host is one of these sockets, so it dials no other.
+    /// Each has its own address, so that names sort alike whatever the ports are.
+    pub static SOCKETS: [(TcpListener, String); 3] = [1, 2, 3].map(|number| {
+        let listener = TcpListener::bind(format!("127.0.0.{number}:0")).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        (listener, address)
+    });
+}
+
+/// Each image with its ID and its digest, which are slow to work out.
+static IMAGES: LazyLock<Vec<(registry::Content, String, String)>> = LazyLock::new(|| {
+    let images = (0..CONTENTS).map(|number| registry::Content::new(&number.to_string()));
+    images.map(|image| (image.clone(), image.id(), image.digest())).collect()
+});
 
 pub type Repository = &'static str;
 /// `None` is anonymous.
@@ -17,8 +42,20 @@ pub type Login = Option<&'static str>;
 pub struct Content(pub u8);
 
 impl Content {
-    pub fn hex(self) -> String {
-        format!("a{}", self.0).repeat(32)
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..CONTENTS).map(Self)
+    }
+
+    pub fn bytes(self) -> &'static registry::Content {
+        &IMAGES[usize::from(self.0)].0
+    }
+
+    pub fn hex(self) -> &'static str {
+        &IMAGES[usize::from(self.0)].1
+    }
+
+    fn digest(self) -> &'static str {
+        &IMAGES[usize::from(self.0)].2
     }
 }
 
@@ -38,21 +75,33 @@ impl Default for Name {
 
 impl Name {
     pub fn parse(text: &str) -> Self {
-        let last = || Content(text.as_bytes()[text.len() - 1] - b'0');
-        match REPOSITORIES.into_iter().find(|repository| text.starts_with(repository)) {
-            Some(repository) if text.contains('@') => Self::Digest(repository, last()),
-            Some(repository) => Self::Tag(repository),
-            None => Self::Id(last()),
+        let is_named = |it: &Content| text.ends_with(it.hex()) || text.ends_with(it.digest());
+        let path = text.split_once('/').and_then(|(_, rest)| rest.split([':', '@']).next());
+        let repository = REPOSITORIES.into_iter().find(|it| Some(host_and_path(it).1) == path);
+        match (repository, Content::all().find(is_named)) {
+            (Some(repository), Some(content)) => Self::Digest(repository, content),
+            (Some(repository), None) => Self::Tag(repository),
+            (None, content) => Self::Id(content.unwrap()),
         }
     }
 
     pub fn text(self) -> String {
         match self {
-            Self::Tag(repository) => format!("{repository}:1"),
-            Self::Digest(repository, Content(n)) => {
-                format!("{repository}@sha256:{}", format!("d{n}").repeat(32))
-            }
+            Self::Tag(repository) => format!("{}:{}", spelled(repository), self.version()),
+            Self::Digest(repository, _) => format!("{}@{}", spelled(repository), self.version()),
             Self::Id(content) => format!("sha256:{}", content.hex()),
+        }
+    }
+
+    /// The tag or the digest.
+    pub fn version(self) -> &'static str {
+        self.content().map_or("1", Content::digest)
+    }
+
+    pub fn content(self) -> Option<Content> {
+        match self {
+            Self::Digest(_, content) | Self::Id(content) => Some(content),
+            Self::Tag(_) => None,
         }
     }
 
@@ -64,8 +113,24 @@ impl Name {
     }
 }
 
+/// The host is a position in [`HOSTS`].
+pub fn host_and_path(repository: Repository) -> (usize, &'static str) {
+    let (host, path) = repository.split_once('/').unwrap();
+    (HOSTS.iter().position(|known| *known == host).unwrap(), path)
+}
+
+pub fn addresses() -> [String; 3] {
+    SOCKETS.with(|sockets| sockets.each_ref().map(|(_, address)| address.clone()))
+}
+
+/// As the daemon knows it.
+pub fn spelled(repository: Repository) -> String {
+    let (host, path) = host_and_path(repository);
+    SOCKETS.with(|sockets| format!("{}/{path}", sockets[host].1))
+}
+
 pub fn auth_of(login: Login) -> Option<AuthConfig> {
-    let (username, password) = (login?.into(), "password".into());
+    let (username, password) = (login?.into(), PASSWORD.into());
     Some(AuthConfig { username, password, ..Default::default() })
 }
 
@@ -73,7 +138,8 @@ pub fn login_in(auth: Option<&AuthConfig>) -> Login {
     LOGINS.into_iter().find(|login| auth.is_some_and(|auth| auth.username == login))
 }
 
-pub fn docker_config(login: &str) -> Vec<u8> {
-    let entry = serde_json::json!({ "username": login, "password": "password" });
-    serde_json::json!({ "auths": { HOSTS[0]: entry, HOSTS[1]: entry } }).to_string().into()
+pub fn docker_config(login: &str) -> String {
+    let entry = serde_json::json!({ "username": login, "password": PASSWORD });
+    let auths = serde_json::Map::from_iter(addresses().map(|host| (host, entry.clone())));
+    serde_json::json!({ "auths": auths }).to_string()
 }

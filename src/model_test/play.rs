@@ -8,15 +8,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::adoption::API_IS_NOTICED;
 use super::daemon::{self, Daemon};
-use super::history::{History, Manner, PodPlan, Revocation, Step, millis, seconds};
+use super::history::{Health, History, Manner, PodPlan, Revocation, Step, millis, seconds};
 use super::kubelet::Kubelet;
 use super::liveness::Right;
-use super::names::{Content, Name, docker_config};
+use super::names::{Content, Name, docker_config, spelled};
 use super::safety::Ending;
 use super::world::{Figures, Shared};
 use crate::proto::admin::RevokeRequest;
-use crate::proto::admin::admin_server::Admin;
 
 const SWEEP: Duration = seconds(63);
 const HOUR: Duration = seconds(3600);
@@ -44,7 +44,7 @@ async fn live(shared: &Shared, folder: &Path, steps: &mut Iter<'_, Step>) {
     shared.get().anchor = Some((now, Instant::now()));
     let crashed = CancellationToken::new();
     let life = async {
-        let daemon = Daemon::start(shared, folder, crashed.clone()).await;
+        let daemon = Daemon::start(shared, folder, crashed.clone());
         let mut player = Player { world: shared.clone(), daemon, starts: JoinSet::new() };
         while !crashed.is_cancelled() && !shared.get().is_broken {
             let Some(step) = steps.next() else { break };
@@ -101,16 +101,29 @@ impl Player {
                 self.world.get().restart_kubelet();
             }
             Step::RemoveImage(content) => self.remove_image(content).await,
-            Step::Revoke(revocation) => self.revoke(revocation).await,
+            Step::Revoke(revocation) => {
+                // A revocation does not yet end what a pull in flight proves.
+                self.until_quiet().await;
+                self.revoke(revocation).await
+            }
+            Step::Reload => self.daemon.reload(&self.world),
+            // The model takes the registry's word on a pull from the moment that the pull ends.
+            Step::ToggleAccess(..) | Step::Registry(Health::Up)
+                if self.world.get().setup.has_mirror =>
+            {
+                self.until_quiet().await;
+                self.world.get().change(step);
+            }
             Step::Wait(duration) if duration < HOUR => sleep(duration).await,
             Step::Wait(duration) => self.wait_long(duration).await,
             Step::Crash => {
                 self.world.get().figures.count("crashes between writes");
                 return false;
             }
-            Step::Restart { down, clock_jump_hours, reboots } => {
+            Step::Restart { down, clock_jump, reboots } => {
+                self.world.get().is_stopping = true;
                 self.daemon.stop_cleanly().await;
-                self.world.get().stay_down(down, clock_jump_hours, reboots);
+                self.world.get().stay_down(down, clock_jump, reboots);
                 return false;
             }
             _ => self.world.get().change(step),
@@ -161,7 +174,7 @@ impl Player {
         for image in images.into_iter().map(Name::Id) {
             let number = self.world.get().add_pod(PodPlan { image, ..PodPlan::default() });
             self.world.get().begin_start(number);
-            self.world.get().pods[number].is_deleted = true;
+            self.world.get().delete_pod(number);
             let thief = self.world.get().pods[number].clone();
             self.daemon.kubelet.create(&thief, image.text()).await.ok();
             self.world.get().end_start(number);
@@ -175,7 +188,7 @@ impl Player {
         };
         if self.daemon.kubelet.remove_image(content).await.is_ok() && is_plain {
             let world = &mut *self.world.get();
-            world.safety.ends(Ending::Removed(content), world.now);
+            world.safety.ends(Ending::NotPreloaded(content), world.now);
         }
     }
 
@@ -184,26 +197,22 @@ impl Player {
         match revocation {
             Revocation::All => request.all = true,
             Revocation::AllAndPreloaded => (request.all, request.preloaded) = (true, true),
-            Revocation::Repository(repository) => request.repository = Some(repository.into()),
+            Revocation::Repository(repository) => request.repository = Some(spelled(repository)),
             Revocation::Image(content) => request.image = Some(Name::Id(content).text()),
-            Revocation::Login(login) => request.docker_config = Some(docker_config(login)),
+            Revocation::Login(login) => request.docker_config = Some(docker_config(login).into()),
         }
-        let (began, is_quiet) = {
+        let began = {
             let world = &mut *self.world.get();
             world.liveness.upset(world.now, |_| true);
-            (world.now, world.is_quiet())
+            world.now
         };
-        let reply = self.daemon.node.revoke(tonic::Request::new(request)).await;
+        let reply = self.daemon.revoke(request).await;
         let world = &mut *self.world.get();
         world.liveness.upset(world.now, |_| true);
-        let Some(reply) = reply.ok().map(|reply| reply.into_inner()).filter(|r| r.saved) else {
-            return;
-        };
-        let race = if is_quiet { Duration::ZERO } else { SWEEP };
-        world.safety.revoked(revocation, began.saturating_sub(race));
+        let Some(reply) = reply.filter(|reply| reply.saved) else { return };
+        world.safety.revoked(revocation, began);
         for image in reply.images.iter().filter(|image| image.was_preloaded) {
-            let Name::Id(content) = Name::parse(&image.id) else { unreachable!() };
-            world.safety.preloading_revoked(content);
+            world.safety.preloading_revoked(Name::parse(&image.id).content().unwrap());
         }
     }
 
@@ -213,6 +222,12 @@ impl Player {
         self.calm_down().await;
         self.world.get().forget_pods_without_sandboxes();
         sleep(SWEEP).await;
+        for content in Content::all() {
+            let world = &mut *self.world.get();
+            if world.is_known_as_pulled(content) {
+                world.safety.ends(Ending::NotPreloaded(content), world.now);
+            }
+        }
         advance(HOUR).await;
         sleep(seconds(2)).await;
         {
@@ -228,9 +243,12 @@ impl Player {
     async fn calm_down(&mut self) {
         self.world.get().change(&Step::Flaky(false));
         while self.starts.join_next().await.transpose().unwrap().is_some() {}
-        // Long enough for the guard to notice that the API server is back.
-        sleep(seconds(8)).await;
-        while !self.world.get().is_quiet() {
+        sleep(API_IS_NOTICED).await;
+        self.until_quiet().await;
+    }
+
+    async fn until_quiet(&self) {
+        while !self.world.get().is_silent() {
             sleep(seconds(1)).await;
         }
     }

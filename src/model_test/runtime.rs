@@ -12,18 +12,20 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::changes::AFTERMATH;
+use super::fakes::registry::Refusal;
+use super::fakes::runtime::{Flavour, images};
 use super::history::{Health, millis, seconds};
 use super::kubelet::{CALL_NUMBER, framed};
-use super::liveness::Fact;
-use super::names::{Content, Name, login_in};
+use super::liveness::{Fact, PENDING};
+use super::names::{BORROWER, Content, Name, login_in, spelled};
 use super::safety::Ending;
-use super::world::{Download, Shared, World};
+use super::world::{Download, InFlight, Shared, World};
 use crate::proto::cri;
 
 const HANG: Duration = seconds(40);
 
 pub async fn serve(world: Shared, request: Request<Body>) -> Result<Response<Body>, Infallible> {
-    let _in_flight = InFlight::new(&world);
+    let (_in_flight, began) = (InFlight::new(&world), world.get().now);
     let (head, body) = request.into_parts();
     let method = head.uri.path().rsplit('/').next().unwrap();
     let call = head.headers.get(CALL_NUMBER).map(|n| n.to_str().unwrap().parse::<u64>().unwrap());
@@ -34,7 +36,7 @@ pub async fn serve(world: Shared, request: Request<Body>) -> Result<Response<Bod
     let answer = if world.get().fails() {
         Err(Status::unavailable("the runtime is busy"))
     } else if method == "PullImage" {
-        pull(&world, decode(request), call.is_none()).await
+        pull(&world, decode(request), call.is_none(), began).await
     } else {
         let answer = world.get().answer(method, request);
         dawdle(&world).await;
@@ -45,7 +47,8 @@ pub async fn serve(world: Shared, request: Request<Body>) -> Result<Response<Bod
     world.note_askers();
     world.note_traffic();
     let answer = answer.map(Bytes::from);
-    world.answers.extend(call.map(|n| (n, answer.clone().map_err(|e| e.message().to_owned()))));
+    let noted = (answer.clone().map_err(|e| e.message().to_owned()), world.now - began);
+    world.answers.extend(call.map(|number| (number, noted)));
     Ok(answer.map_or_else(Status::into_http, |message| {
         let trailers = [(Status::GRPC_STATUS, 0.into())].into_iter().collect();
         Response::new(Body::new(
@@ -68,36 +71,45 @@ async fn pull(
     shared: &Shared,
     request: cri::PullImageRequest,
     is_check: bool,
+    began: Duration,
 ) -> Result<Vec<u8>, Status> {
     let (name, login) =
         (Name::parse(&request.image.unwrap().image), login_in(request.auth.as_ref()));
-    let is_hanging = {
+    let latency = {
         let mut world = shared.get();
         world.figures.count(if is_check { "checks" } else { "forwarded pulls" });
         world.logins_sent.push(login);
         world.doubt_until = world.now + HANG + AFTERMATH;
-        if world.registry_health != Health::Up {
+        if world.registries.health != Health::Up {
             world.outage_until = world.now + HANG * 2;
         }
         if is_check && !matches!(name, Name::Digest(..)) {
             world.promise_broken(format_args!("a check of {name:?} can move a tag"));
         }
-        world.registry_health == Health::Hanging
+        let usual = millis(world.dice.pick(&[20, 20, 20, 2000]));
+        if world.registries.health == Health::Hanging { HANG } else { usual }
     };
-    sleep(if is_hanging { HANG } else { millis(20) }).await;
+    sleep(latency).await;
 
-    let (content, mut unfinished, duration) = {
+    let (content, is_served, mut unfinished, duration) = {
         let mut world = shared.get();
-        let (answer, now) = (world.registry_answer(login, name), world.now);
+        let (answer, now) = (world.pull_answer(login, name), world.now);
         let who = if is_check { "checks" } else { "pulls" };
         world.note(format_args!("    {login:?} {who} {name:?}: {answer:?}"));
-        if let (Err(401), true, Name::Digest(repository, content)) = (answer, is_check, name) {
+        let is_denied = matches!(answer, Err(Refusal::Http(code)) if code.as_u16() != 404);
+        if let (true, Name::Digest(repository, content)) = (is_denied && is_check, name) {
             world.safety.ends(Ending::Denied((login, repository, content)), now);
         }
-        let content = answer.map_err(|status| world.pull_error(name, status))?;
+        let content = answer.map_err(|refusal| world.pull_error(name, refusal))?;
+        let is_served = world.registries.serves(login, name).is_some();
         let duration = world.download(name, content);
         let stops_on_cancel = world.dice.one_in(2);
-        (content, Unfinished(stops_on_cancel.then_some((shared, now + duration))), duration)
+        (
+            content,
+            is_served,
+            Unfinished(stops_on_cancel.then_some((shared, now + duration))),
+            duration,
+        )
     };
     sleep(duration).await;
     unfinished.0 = None;
@@ -109,7 +121,16 @@ async fn pull(
         return Err(Status::unknown("failed to update image store"));
     }
     let (repository, now) = (name.repository().unwrap(), world.now);
-    world.safety.pulled((login, repository, content), now);
+    // The daemon may put its own question to the registry now.
+    let is_served =
+        is_served || world.registries.serves(login, Name::Digest(repository, content)).is_some();
+    if repository == BORROWER {
+        world.figures.count("pulls by a borrowed digest");
+    } else if is_served || !world.settings.verifies_directly {
+        world.safety.pulled((login, repository, content), began, now, !is_served);
+    } else {
+        world.figures.count("pulls that only the mirror allowed, with verify: direct");
+    }
     let image_ref = match world.setup.is_crio {
         true => Name::Digest(repository, content).text(),
         false => Name::Id(content).text(),
@@ -124,10 +145,7 @@ impl World {
 
     fn answer(&mut self, method: &str, request: Bytes) -> Result<Vec<u8>, Status> {
         Ok(match method {
-            "Version" => {
-                let runtime_name = if self.setup.is_crio { "cri-o" } else { "containerd" }.into();
-                cri::VersionResponse { runtime_name, ..Default::default() }.encode_to_vec()
-            }
+            "Version" => self.flavour().version().encode_to_vec(),
             "ListImages" => {
                 for (at, content) in self.side_loaded.drain(..).filter(|_| !self.is_flaky) {
                     self.liveness.learns(Fact::Preloaded(content), at, self.now);
@@ -179,11 +197,20 @@ impl World {
             self.promise_broken("that container has neither a proof nor an exemption");
         }
         self.safety.created(self.setup, &pod, content);
+        self.note_adoptable(pod.number, content);
         let pod = &mut self.pods[pod.number];
         pod.container = Some(content);
         pod.meant.clear();
-        if let Some(asked) = pod.asked_at.take() {
-            self.liveness.learns(Fact::Ran(pod.number, content), asked, self.now);
+        let (ran, asked) = (Fact::Ran(pod.number, content), pod.asked_at.take());
+        match asked {
+            Some(asked) if asked >= self.audit_until && !self.settings.only_audits => {
+                self.liveness.learns(ran, asked, self.now)
+            }
+            // Audit mode writes the grant behind the call, and needs the runtime for that.
+            Some(asked) if self.is_calm_since(asked) => {
+                self.liveness.learns(ran, asked, self.now + PENDING)
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -209,36 +236,21 @@ impl World {
             let names = self.images[&content].iter();
             names.filter(|name| matches!(name, Name::Tag(_)) == tags).map(|n| n.text()).collect()
         };
-        let id = if self.setup.is_crio { content.hex() } else { Name::Id(content).text() };
+        let id = self.flavour().spell(content.hex());
         cri::Image { id, repo_tags: texts(true), repo_digests: texts(false), pinned: false }
     }
 
-    fn pull_error(&self, name: Name, status: u16) -> Status {
-        let cause = match (status, self.setup.is_crio) {
-            (401, true) => "authentication required",
-            (401, false) => "unexpected status: 401 Unauthorized",
-            (404, true) => "manifest unknown",
-            (404, false) => "not found",
-            _ => "dial tcp: connect: connection refused",
+    fn pull_error(&self, name: Name, refusal: Refusal) -> Status {
+        let Some(repository) = name.repository().map(spelled) else {
+            return Status::not_found("an ID cannot be pulled");
         };
-        Status::unknown(format!("pulling {}: {cause}", name.text()))
+        let (host, path) = repository.split_once('/').unwrap();
+        let [host, path, version] = [host, path, name.version()].map(str::to_owned);
+        self.flavour().pull_error(&images::Name { host, path, version }, refusal)
     }
-}
 
-struct InFlight(Shared);
-
-impl InFlight {
-    fn new(shared: &Shared) -> Self {
-        let mut world = shared.get();
-        world.calls_in_flight += 1;
-        world.note_traffic();
-        Self(shared.clone())
-    }
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        self.0.get().calls_in_flight -= 1;
+    fn flavour(&self) -> Flavour {
+        if self.setup.is_crio { Flavour::Crio } else { Flavour::Containerd }
     }
 }
 

@@ -23,16 +23,24 @@ pub struct Safety {
     preloaded: BTreeSet<Content>,
     /// Pods, by number, that met an image while it was preloaded.
     preload_grants: BTreeSet<(usize, Content)>,
-    adopted_pods: BTreeSet<(usize, Content)>,
+    /// Pods that ran an image while nothing was enforced: before us, or in audit mode.
+    unenforced: BTreeSet<(usize, Content)>,
+    /// Pods that got their grace from an adopted pod's secret.
+    adopted_grants: BTreeSet<(usize, Content)>,
     adopted_logins: BTreeSet<(&'static str, Content)>,
+    /// Each with its time, since it also ends what the pulls then in flight would prove.
+    revocations: Vec<(Revocation, Duration)>,
     /// A crash may undo these, until the disk has caught up.
     unsaved: Vec<(Duration, Ending)>,
 }
 
 #[derive(Default)]
 struct Proof {
+    began: Duration,
     at: Duration,
-    is_denied: bool,
+    is_only_the_mirrors: bool,
+    /// It gives no new grant.
+    has_ended: bool,
     grants: BTreeSet<usize>,
     /// Pods that keep its grace from running out.
     users: BTreeSet<usize>,
@@ -42,7 +50,7 @@ struct Proof {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Denied(Claim),
-    Removed(Content),
+    NotPreloaded(Content),
     PodEnded(usize),
 }
 
@@ -51,18 +59,24 @@ impl Safety {
         let mut proofs = self.proofs.iter().filter(|((.., of), _)| *of == content);
         pod.plan.kind != PodKind::Tenant
             || self.preload_grants.contains(&(pod.number, content))
-            || self.adopted_pods.contains(&(pod.number, content))
+            || self.unenforced.contains(&(pod.number, content))
+            || self.adopted_grants.contains(&(pod.number, content))
             || proofs.any(|(_, proof)| proof.grants.contains(&pod.number))
     }
 
-    /// The pod is asking for the image, and may be granted it on whatever holds now.
+    pub fn is_preloaded(&self, content: Content) -> bool {
+        self.preloaded.contains(&content)
+    }
+
+    pub fn asks_for_preloaded(&mut self, number: usize, content: Content) {
+        self.preload_grants.extend(self.is_preloaded(content).then_some((number, content)));
+    }
+
+    /// The pod is asking for the image, and may be granted it on whatever proof holds now.
     pub fn asks(&mut self, pod: &Pod, content: Content, now: Duration, is_outage: bool) {
-        if self.preloaded.contains(&content) {
-            self.preload_grants.insert((pod.number, content));
-        }
         let is_adopted = |login: &&'static str| self.adopted_logins.contains(&(login, content));
         if is_outage && pod.plan.logins.iter().any(is_adopted) {
-            self.adopted_pods.insert((pod.number, content));
+            self.adopted_grants.insert((pod.number, content));
         }
         for ((login, _, of), proof) in &mut self.proofs {
             let expiry = proof.at + RECHECK_PERIOD + UNKNOWABLE;
@@ -70,16 +84,37 @@ impl Safety {
                 || now < expiry.max(proof.last_used + UNKNOWABLE) + OUTAGE_GRACE;
             let is_good = now < expiry || (is_outage && has_grace);
             let serves = login.is_none_or(|login| is_good && pod.plan.logins.contains(&login));
-            if *of == content && serves && !proof.is_denied {
+            if *of == content && serves && !proof.has_ended {
                 proof.grants.insert(pod.number);
                 proof.users.insert(pod.number);
             }
         }
     }
 
-    pub fn pulled(&mut self, claim: Claim, now: Duration) {
+    /// Audit mode tries the credentials of pods that are running already.
+    pub fn reviews(&mut self, pods: &[Pod], now: Duration, is_outage: bool) {
+        for (number, content) in self.unenforced.clone() {
+            self.asks(&pods[number], content, now, is_outage);
+        }
+    }
+
+    pub fn pulled(
+        &mut self,
+        claim: Claim,
+        began: Duration,
+        now: Duration,
+        is_only_the_mirrors: bool,
+    ) {
+        if self.revocations.iter().any(|(revocation, at)| began < *at && revocation.names(claim)) {
+            return;
+        }
         let proof = self.proofs.entry(claim).or_default();
-        (proof.at, proof.is_denied) = (now, false);
+        (proof.began, proof.at) = (proof.began.max(began), now);
+        (proof.is_only_the_mirrors, proof.has_ended) = (is_only_the_mirrors, false);
+    }
+
+    pub fn mirror_is_distrusted(&mut self) {
+        self.proofs.values_mut().for_each(|proof| proof.has_ended |= proof.is_only_the_mirrors);
     }
 
     pub fn created(&mut self, setup: Setup, pod: &Pod, content: Content) {
@@ -94,25 +129,22 @@ impl Safety {
         if !setup.always_verify {
             self.preloaded.insert(content);
         }
-        self.unsaved.retain(|(_, ending)| *ending != Ending::Removed(content));
+        self.unsaved.retain(|(_, ending)| *ending != Ending::NotPreloaded(content));
+    }
+
+    pub fn runs_unenforced(&mut self, number: usize, content: Content) {
+        self.unenforced.insert((number, content));
     }
 
     pub fn ran_before_us(&mut self, pod: &Pod, content: Content) {
-        self.adopted_pods.insert((pod.number, content));
+        self.runs_unenforced(pod.number, content);
         self.adopted_logins.extend(pod.plan.logins.iter().map(|login| (*login, content)));
     }
 
-    /// For a revocation that was reported as saved. Proofs from `before` on may have raced it.
-    pub fn revoked(&mut self, revocation: Revocation, before: Duration) {
-        self.proofs.retain(|&(login, repository, content), proof| {
-            let is_named = match revocation {
-                Revocation::All | Revocation::AllAndPreloaded => true,
-                Revocation::Repository(named) => named == repository,
-                Revocation::Image(named) => named == content,
-                Revocation::Login(named) => Some(named) == login,
-            };
-            !is_named || proof.at >= before
-        });
+    /// For a revocation that was reported as saved. A proof dates from the start of its pull.
+    pub fn revoked(&mut self, revocation: Revocation, at: Duration) {
+        self.proofs.retain(|claim, proof| !revocation.names(*claim) || proof.began >= at);
+        self.revocations.push((revocation, at));
     }
 
     pub fn preloading_revoked(&mut self, content: Content) {
@@ -128,9 +160,9 @@ impl Safety {
         for (at, ending) in self.unsaved.extract_if(.., |(at, _)| *at < before) {
             match ending {
                 Ending::Denied(claim) => {
-                    self.proofs.entry(claim).and_modify(|p| p.is_denied |= p.at + RACE < at);
+                    self.proofs.entry(claim).and_modify(|p| p.has_ended |= p.at + RACE < at);
                 }
-                Ending::Removed(content) => drop(self.preloaded.remove(&content)),
+                Ending::NotPreloaded(content) => drop(self.preloaded.remove(&content)),
                 Ending::PodEnded(number) => {
                     for proof in self.proofs.values_mut() {
                         if proof.users.remove(&number) {
@@ -144,5 +176,16 @@ impl Safety {
 
     pub fn stopped(&mut self) {
         self.unsaved.clear();
+    }
+}
+
+impl Revocation {
+    fn names(self, (login, repository, content): Claim) -> bool {
+        match self {
+            Self::All | Self::AllAndPreloaded => true,
+            Self::Repository(named) => named == repository,
+            Self::Image(named) => named == content,
+            Self::Login(named) => Some(named) == login,
+        }
     }
 }

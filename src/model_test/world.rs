@@ -1,4 +1,4 @@
-//! Everything that outlives the daemon: the clock, the registry, the node's images and its pods.
+//! Everything that outlives the daemon: the clock, the registries, the node's images and its pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
@@ -6,15 +6,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use jiff::SignedDuration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::adoption::Adoption;
 use super::changes::AFTERMATH;
-use super::history::{Dice, Health, History, PodPlan, Setup, seconds};
+use super::fakes::api::{self, ApiServer};
+use super::fakes::registry::Refusal;
+use super::history::{Dice, Health, History, PodPlan, Settings, Setup, millis, seconds};
 use super::liveness::Liveness;
-use super::names::{Content, LOGINS, Login, Name, PUBLIC, REPOSITORIES, Repository};
+use super::names::{Content, Login, Name, docker_config};
+use super::registries::{MIRROR, NOT_FOUND, Registries};
 use super::safety::Safety;
+
+pub const BEGINNING: Duration = seconds(1);
 
 #[derive(Clone)]
 pub struct Shared(Arc<Mutex<World>>);
@@ -25,21 +32,26 @@ pub struct World {
     pub dice: Dice,
     pub safety: Safety,
     pub liveness: Liveness,
+    pub adoption: Adoption,
+
+    pub settings: Settings,
+    pub written_settings: Settings,
+    /// Until then, a check that audit mode began may still give a pod a grant.
+    pub audit_until: Duration,
+    pub is_stopping: bool,
 
     pub now: Duration,
     /// Ties `now` to the clock of the daemon's tokio runtime, while there is one.
     pub anchor: Option<(Duration, Instant)>,
-    pub clock_offset_hours: i64,
+    pub clock_offset: SignedDuration,
     pub clock_has_jumped: bool,
     pub last_traffic: Duration,
     pub traffic: Arc<Notify>,
 
-    pub tags: BTreeMap<Repository, Content>,
-    pub manifests: BTreeSet<(Repository, Content)>,
-    pub access: BTreeSet<(Login, Repository)>,
-    pub registry_health: Health,
+    pub registries: Registries,
     /// Until then, the guard may fairly believe that the registry is unreachable.
     pub outage_until: Duration,
+    pub api: Option<ApiServer>,
     pub api_is_up: bool,
     pub api_changed: Duration,
 
@@ -54,8 +66,8 @@ pub struct World {
     pub is_flaky: bool,
     pub flaky_until: Duration,
     pub calls_in_flight: usize,
-    /// The runtime's answers to the kubelet's calls, by their number.
-    pub answers: BTreeMap<u64, Result<Bytes, String>>,
+    /// The runtime's answers to the kubelet's calls, by their number, and how long each took.
+    pub answers: BTreeMap<u64, (Result<Bytes, String>, Duration)>,
     pub logins_sent: Vec<Login>,
 
     pub disk_is_read_only: bool,
@@ -93,16 +105,13 @@ pub struct Pod {
 
 impl Shared {
     pub fn new(history: &History) -> Self {
-        let tags: BTreeMap<_, _> = REPOSITORIES.into_iter().zip((0..).map(Content)).collect();
-        let ann = REPOSITORIES.map(|repository| (Some(LOGINS[0]), repository));
-        let others = [(Some(LOGINS[1]), REPOSITORIES[1]), (None, PUBLIC)];
         Self(Arc::new(Mutex::new(World {
             setup: history.setup,
             dice: history.dice,
-            now: seconds(1),
-            manifests: tags.clone().into_iter().collect(),
-            tags,
-            access: ann.into_iter().chain(others).collect(),
+            now: BEGINNING,
+            settings: history.setup.first_settings,
+            written_settings: history.setup.first_settings,
+            api: history.setup.has_api.then(ApiServer::bind),
             api_is_up: true,
             crash_at_writes: history.crash_at_write.into_iter().collect(),
             ..World::default()
@@ -127,22 +136,36 @@ impl Shared {
 impl World {
     pub fn add_pod(&mut self, plan: PodPlan) -> usize {
         let number = self.pods.len();
-        self.pods.push(Pod { number, plan, ..Pod::default() });
+        let pod = Pod { number, plan, ..Pod::default() };
+        if let Some(server) = &self.api {
+            let PodPlan { logins, image, policy, .. } = &pod.plan;
+            let mut object =
+                api::pod(pod.namespace(), &pod.uid(), &pod.uid(), &image.text(), logins);
+            object["spec"]["containers"][0]["imagePullPolicy"] = format!("{policy:?}").into();
+            server.put(object);
+            for login in logins {
+                server.put(api::secret(pod.namespace(), login, &docker_config(login)));
+            }
+        }
+        self.pods.push(pod);
         number
     }
 
-    /// The image that the registry serves, or its HTTP status.
-    pub fn registry_answer(&self, login: Login, name: Name) -> Result<Content, u16> {
-        let repository = name.repository().ok_or(404_u16)?;
-        let is_allowed = [login, None].iter().any(|who| self.access.contains(&(*who, repository)));
-        match name {
-            _ if self.registry_health != Health::Up => Err(503),
-            _ if !is_allowed => Err(401),
-            Name::Digest(_, content) => {
-                self.manifests.contains(&(repository, content)).then_some(content).ok_or(404)
-            }
-            _ => Ok(self.tags[repository]),
+    pub fn delete_pod(&mut self, number: usize) {
+        let pod = &mut self.pods[number];
+        (pod.is_deleted, pod.has_sandbox, pod.container) = (true, false, None);
+        if let Some(server) = &self.api {
+            server.delete(&api::path("pods", pod.namespace(), &pod.uid()));
         }
+    }
+
+    /// The image that the runtime's pull would give. It needs no bytes that the node has.
+    pub fn pull_answer(&self, login: Login, name: Name) -> Result<Content, Refusal> {
+        let login = if self.setup.has_mirror { MIRROR } else { login };
+        let (content, is_held) = self.registries.answer(login, name)?;
+        // A claim that is timed into the image's first pull, before it has a name, is a known limit.
+        let is_cached = self.images.get(&content).is_some_and(|names| !names.is_empty());
+        (is_held || is_cached).then_some(content).ok_or(NOT_FOUND)
     }
 
     /// What a name means on the node.
@@ -167,17 +190,27 @@ impl World {
     /// Tells the model what the starting pods ask for. Call it whenever their rights may grow.
     pub fn note_askers(&mut self) {
         let is_outage =
-            self.is_flaky || self.registry_health != Health::Up || self.now < self.outage_until;
+            self.is_flaky || self.registries.health != Health::Up || self.now < self.outage_until;
         for number in 0..self.pods.len() {
             let meant = self.find(self.pods[number].plan.image);
-            let pod = &mut self.pods[number];
-            if pod.is_starting {
-                pod.meant.extend(meant);
-                for content in &pod.meant {
-                    self.safety.asks(pod, *content, self.now, is_outage);
+            if self.pods[number].is_starting {
+                self.pods[number].meant.extend(meant);
+                for content in &self.pods[number].meant {
+                    if !self.is_known_as_pulled(*content) {
+                        self.safety.asks_for_preloaded(number, *content);
+                    }
+                    self.safety.asks(&self.pods[number], *content, self.now, is_outage);
                 }
             }
         }
+        if self.settings.only_audits || self.now < self.audit_until {
+            self.safety.reviews(&self.pods, self.now, is_outage);
+        }
+    }
+
+    /// No fault of the runtime's, and no stop, has met a call that began then.
+    pub fn is_calm_since(&self, began: Duration) -> bool {
+        began > self.flaky_until && !self.is_flaky && !self.is_stopping
     }
 
     /// Nothing is on its way that could race the next step.
@@ -185,6 +218,11 @@ impl World {
         self.calls_in_flight == 0
             && self.downloads.is_empty()
             && self.pods.iter().all(|pod| !pod.is_starting)
+    }
+
+    /// Nor is the guard between two calls of its own.
+    pub fn is_silent(&self) -> bool {
+        self.is_quiet() && self.now > self.last_traffic + millis(100)
     }
 
     pub fn note_traffic(&mut self) {
@@ -205,10 +243,32 @@ impl World {
 }
 
 impl Pod {
+    pub fn has_secrets(&self) -> bool {
+        !self.plan.logins.is_empty()
+    }
+
     /// What the kubelet tries, in order.
     pub fn logins(&self) -> impl Iterator<Item = Login> + use<> {
         let anonymous = self.plan.logins.is_empty().then_some(None);
         self.plan.logins.clone().into_iter().map(Some).chain(anonymous)
+    }
+}
+
+/// A call to the runtime, or a connection to a registry.
+pub struct InFlight(Shared);
+
+impl InFlight {
+    pub fn new(shared: &Shared) -> Self {
+        let mut world = shared.get();
+        world.calls_in_flight += 1;
+        world.note_traffic();
+        Self(shared.clone())
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.get().calls_in_flight -= 1;
     }
 }
 

@@ -1,9 +1,9 @@
-//! A scriptable API server on loopback, with or without TLS. It runs on a thread of its own.
+//! A scriptable API server on loopback, with or without TLS.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -26,10 +26,10 @@ pub const TOKEN: &str = "node-token";
 const TLS_HANDSHAKE: u8 = 22;
 
 pub struct ApiServer {
-    address: SocketAddr,
+    listener: TcpListener,
     authority: CertifiedIssuer<'static, KeyPair>,
     script: watch::Sender<Script>,
-    _stop: oneshot::Sender<()>,
+    _stop: Option<oneshot::Sender<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,17 +51,10 @@ struct Script {
 }
 
 impl ApiServer {
+    /// On a thread of its own.
     pub fn start() -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, "cluster authority");
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let address = listener.local_addr().unwrap();
-        let script = watch::Sender::new(Script { accepted: TOKEN.into(), ..Script::default() });
-        let (stop, stopped) = oneshot::channel();
-        let server = serve(listener, acceptor(&authority), script.clone());
+        let (api, (stop, stopped)) = (Self::bind(), oneshot::channel());
+        let server = api.serve(|| {});
         std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.unwrap().block_on(async {
@@ -69,7 +62,28 @@ impl ApiServer {
                 stopped.await.ok()
             })
         });
-        Self { address, authority, script, _stop: stop }
+        Self { _stop: Some(stop), ..api }
+    }
+
+    /// Answers nothing until [`Self::serve`] is spawned.
+    pub fn bind() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "cluster authority");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let script = watch::Sender::new(Script { accepted: TOKEN.into(), ..Script::default() });
+        Self { listener, authority, script, _stop: None }
+    }
+
+    /// On the caller's runtime, where a paused clock needs `on_request` to learn of the traffic.
+    pub fn serve<F>(&self, on_request: F) -> impl Future<Output = ()> + use<F>
+    where
+        F: Fn() + Clone + Send + Sync + 'static,
+    {
+        let listener = self.listener.try_clone().unwrap();
+        serve(listener, acceptor(&self.authority), self.script.clone(), on_request)
     }
 
     /// Without TLS: on a busy machine, a debug build's handshakes outlast the client's deadline.
@@ -84,7 +98,7 @@ impl ApiServer {
 
     fn write(&self, path: &Path, scheme: &str, user: Value) {
         let cluster = json!({
-            "server": format!("{scheme}://{}", self.address),
+            "server": format!("{scheme}://{}", self.listener.local_addr().unwrap()),
             "certificate-authority-data": STANDARD.encode(self.authority.pem()),
         });
         let kubeconfig = json!({
@@ -195,20 +209,25 @@ fn acceptor(authority: &CertifiedIssuer<'static, KeyPair>) -> TlsAcceptor {
     Arc::new(config.unwrap()).into()
 }
 
-async fn serve(listener: TcpListener, acceptor: TlsAcceptor, script: watch::Sender<Script>) {
+async fn serve(
+    listener: TcpListener,
+    acceptor: TlsAcceptor,
+    script: watch::Sender<Script>,
+    on_request: impl Fn() + Clone + Send + Sync + 'static,
+) {
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
     while let Ok((stream, _)) = listener.accept().await {
-        let (acceptor, script) = (acceptor.clone(), script.clone());
+        let (acceptor, script, on_request) = (acceptor.clone(), script.clone(), on_request.clone());
         tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             let mut first = [0];
             stream.peek(&mut first).await.ok()?;
             if first != [TLS_HANDSHAKE] {
-                return converse(stream, None, script).await;
+                return converse(stream, None, script, on_request).await;
             }
             let stream = acceptor.accept(stream).await.ok()?;
             let certificate = stream.get_ref().1.peer_certificates().map(|chain| chain[0].to_vec());
-            converse(stream, certificate, script).await
+            converse(stream, certificate, script, on_request).await
         });
     }
 }
@@ -217,8 +236,12 @@ async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     certificate: Option<Vec<u8>>,
     script: watch::Sender<Script>,
+    on_request: impl Fn(),
 ) -> Option<()> {
-    let service = service_fn(|request| answer(request, certificate.clone(), &script));
+    let service = service_fn(|request| {
+        on_request();
+        answer(request, certificate.clone(), &script)
+    });
     http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 

@@ -88,6 +88,16 @@ impl Registry {
         let username = credentials.map(|given| given.username.clone());
         self.state.lock().log.push(Request::Pull { username });
         self.reach(credentials).await?;
+        self.find(path, version, credentials)
+    }
+
+    /// What [`Self::fetch`] gives while the registry is up. It is not logged.
+    pub fn find(
+        &self,
+        path: &str,
+        version: &str,
+        credentials: Option<&Credentials>,
+    ) -> Result<Manifest, Refusal> {
         let state = self.state.lock();
         state.accounts.admit(path, credentials).map_err(Refusal::Http)?;
         let found = state.store.get(path, version).and_then(|object| {

@@ -46,6 +46,12 @@ impl Registry {
         (Self::with_tls(config), ca.pem())
     }
 
+    /// One connection, on the caller's runtime.
+    pub async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
+        let service = service_fn(|request| answer(request, self.clone()));
+        http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+    }
+
     fn start(tls: Option<TlsAcceptor>) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -72,16 +78,11 @@ async fn accept(listener: std::net::TcpListener, tls: Option<TlsAcceptor>, regis
         let (tls, registry) = (tls.clone(), registry.clone());
         connections.spawn(async move {
             match tls {
-                Some(tls) => serve(tls.accept(stream).await.ok()?, registry).await,
-                None => serve(stream, registry).await,
+                Some(tls) => registry.serve(tls.accept(stream).await.ok()?).await,
+                None => registry.serve(stream).await,
             }
         });
     }
-}
-
-async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, registry: Registry) -> Option<()> {
-    let service = service_fn(|request| answer(request, registry.clone()));
-    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
 async fn answer(

@@ -24,11 +24,11 @@ impl Flavour {
         if self.is_crio() { id.to_owned() } else { format!("sha256:{id}") }
     }
 
-    pub(super) fn is_crio(self) -> bool {
+    pub fn is_crio(self) -> bool {
         self != Self::Containerd
     }
 
-    pub(super) fn version(self) -> VersionResponse {
+    pub fn version(self) -> VersionResponse {
         let (name, version) = match self {
             Self::Containerd => ("containerd", "1.6.20"),
             Self::Crio => ("cri-o", "1.34.3"),
@@ -42,7 +42,7 @@ impl Flavour {
         }
     }
 
-    pub(super) fn pull_error(self, name: &Name, refusal: Refusal) -> Status {
+    pub fn pull_error(self, name: &Name, refusal: Refusal) -> Status {
         let Name { host, path, version } = name;
         let url = format!("https://{host}/v2/{path}/manifests/{version}");
         let dial = match refusal {
