@@ -54,7 +54,8 @@ impl Registry {
         self.user_of("", username, password)
     }
 
-    /// Adds an account that gets a 403 outside the paths that start with `prefix`.
+    /// Adds an account that gets a 403 outside the paths that start with `prefix`, or with an
+    /// earlier prefix of its own.
     pub fn user_of(&self, prefix: &str, username: &str, password: &str) -> Credentials {
         let credentials = Credentials::new(username, password);
         self.state.lock().accounts.users.push((credentials.clone(), prefix.to_owned()));
@@ -78,8 +79,9 @@ impl Accounts {
         if self.public.contains(path) || self.public.contains(EVERY_REPOSITORY) {
             return Ok(());
         }
-        let account = self.users.iter().find(|(account, _)| Some(account) == credentials);
-        let (_, prefix) = account.ok_or(StatusCode::UNAUTHORIZED)?;
-        if path.starts_with(prefix) { Ok(()) } else { Err(StatusCode::FORBIDDEN) }
+        let theirs = || self.users.iter().filter(|(account, _)| Some(account) == credentials);
+        theirs().next().ok_or(StatusCode::UNAUTHORIZED)?;
+        let may_pull = theirs().any(|(_, prefix)| path.starts_with(prefix));
+        may_pull.then_some(()).ok_or(StatusCode::FORBIDDEN)
     }
 }
