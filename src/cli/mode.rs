@@ -1,8 +1,5 @@
-use std::process::ExitCode;
-
-use super::fields::heading;
 use super::locate::Locate;
-use super::output::{OutputArgs, print_json};
+use super::output::{OutputArgs, heading};
 use super::status::describe_mode;
 use crate::config::Period;
 use crate::proto::admin::SetModeRequest;
@@ -26,7 +23,7 @@ pub struct ModeArgs {
 }
 
 impl ModeArgs {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         let mode = Some(self.mode).filter(|mode| mode != "reset");
         let for_millis =
             self.period.map(|period| u64::try_from(period.0.as_millis())).transpose()?;
@@ -37,11 +34,8 @@ impl ModeArgs {
         );
         let state =
             self.locate.daemon()?.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
-        if self.output.is_json() {
-            print_json(&state)?;
-        } else {
-            heading(format_args!("The mode is {}.", describe_mode(&state)))?;
-        }
-        Ok(ExitCode::SUCCESS)
+        self.output
+            .print(&state, |state| heading(format!("The mode is {}.", describe_mode(state))))?;
+        Ok(())
     }
 }

@@ -10,10 +10,10 @@ use std::process::Command;
 
 use jiff::Timestamp;
 
-use super::record::State;
-use super::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, Record};
+use super::paths::{BINARY, LAST_GOOD_BINARY, LAST_GOOD_CONFIG};
+use super::record::{Record, State};
 use crate::config::{Config, DEFAULT_PATH, OnFailure};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::ledger::StateDir;
 use crate::policy::Mode;
 
@@ -127,7 +127,7 @@ fn should_relay(config: &Config) -> bool {
     on_failure(config, overridden.map_or(config.mode, |set| set.mode)) == OnFailure::Relay
 }
 
-/// Unless the operator says otherwise, a node that enforces anywhere stays closed.
+/// Unless the operator says otherwise, a node that enforces anywhere starts no pod unguarded.
 fn on_failure(config: &Config, mode: Mode) -> OnFailure {
     let enforces =
         mode == Mode::Enforce || mode == Mode::Audit && !config.enforce_namespaces.is_empty();

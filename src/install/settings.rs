@@ -1,17 +1,19 @@
 //! The daemon's configuration file: the operator's text, plus only the keys that install must set.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
-use yamlpatch::{Op, Patch};
+use serde_saphyr::Spanned;
 
 use super::Request;
 use super::files::read_text;
 use super::layout::{Layout, LayoutError};
+use super::paths::LAST_GOOD_CONFIG;
 use super::unit::Unit;
 use crate::config::{Config, DEFAULT_PATH, Endpoint};
-use crate::kubelet::Tree;
+use crate::file_tree::Tree;
 use crate::policy::Mode;
 
 /// The kubelet knows CRI-O by this ending, and picks its source of stats by that.
@@ -157,9 +159,9 @@ impl Settings {
         wanted[key] = value.into();
         let wanted: Config = serde_json::from_value(wanted)?;
         let edits = if !self.keys().contains_key(key) {
-            let opened =
+            let in_braces =
                 |comma| self.text.replacen('{', &format!("{{{key:?}: {value:?}{comma}"), 1);
-            vec![Some(self.appended(key, value)), Some(opened("")), Some(opened(", "))]
+            vec![Some(self.appended(key, value)), Some(in_braces("")), Some(in_braces(", "))]
         } else if wanted != self.config {
             let filled = self.text.replacen(&format!("{key}:"), &format!("{key}: {value}"), 1);
             vec![self.replaced(key, value), Some(filled)]
@@ -183,10 +185,11 @@ impl Settings {
 
     fn replaced(&self, key: &str, value: &str) -> Option<String> {
         let body = self.text.trim_start_matches('\u{feff}');
-        let document = yamlpath::Document::new(body).ok()?;
-        let patch = Patch { route: yamlpath::route!(key), operation: Op::Replace(value.into()) };
-        let patched = yamlpatch::apply_yaml_patches(&document, &[patch]).ok()?;
-        Some([&self.text[..self.text.len() - body.len()], patched.source()].concat())
+        let values: BTreeMap<String, Spanned<Value>> = serde_saphyr::from_str(body).ok()?;
+        let old = values.get(key)?.referenced.span();
+        let start = self.text.len() - body.len() + old.byte_offset()? as usize;
+        let end = start + old.byte_len()? as usize;
+        Some([self.text.get(..start)?, value, self.text.get(end..)?].concat())
     }
 
     fn keys(&self) -> Map<String, Value> {
@@ -196,7 +199,7 @@ impl Settings {
 
 /// The configuration that the node last ran well with, or else its present one.
 pub fn installed(tree: &Tree) -> Option<Config> {
-    [super::LAST_GOOD_CONFIG, DEFAULT_PATH].into_iter().find_map(|path| load(tree, path))
+    [LAST_GOOD_CONFIG, DEFAULT_PATH].into_iter().find_map(|path| load(tree, path))
 }
 
 pub fn load(tree: &Tree, path: &str) -> Option<Config> {

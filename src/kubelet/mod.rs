@@ -9,7 +9,6 @@ mod providers;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -25,9 +24,10 @@ pub use providers::ProviderMatch;
 use providers::Providers;
 pub use settings::PullLimits;
 use settings::Settings;
-pub use tree::Tree;
+pub use yaml::ConfigError;
 
 use crate::credentials::keyring::Keyring;
+use crate::file_tree::Tree;
 use crate::image::Repository;
 
 /// For each of reading its files and asking its version. A booting node can be very slow.
@@ -45,15 +45,6 @@ pub struct Kubelet {
     own_check: Option<bool>,
     providers: Providers,
     docker_config: DockerConfig,
-}
-
-/// A file of the kubelet's that we cannot use. It never quotes the file, which may hold secrets.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("cannot read {path:?}: {source}")]
-    Read { path: PathBuf, source: std::io::Error },
-    #[error("{path:?} is not {expected}")]
-    Invalid { path: PathBuf, expected: &'static str },
 }
 
 impl Kubelet {

@@ -25,7 +25,7 @@ use crate::admin::Node;
 use crate::audit::{AuditLog, AuditSettings};
 use crate::config::{Config, KubeconfigChoice, Period, RegistrySettings, Verify};
 use crate::guard::Guard;
-use crate::ledger::{Ledger, SimulatedDisk, StateDir};
+use crate::ledger::{Ledger, Moment, SimulatedDisk, StateDir};
 use crate::policy::{Mode, PreloadPolicy};
 use crate::proto::admin::admin_server::Admin;
 use crate::proto::admin::{RevokeReply, RevokeRequest};
@@ -58,12 +58,12 @@ impl Daemon {
         serve_runtime(world.clone(), &runtime_socket);
 
         let clock = world.clone();
-        let wall = move || {
+        let clocks = move || {
             let world = clock.get();
-            NEW_YEAR + world.now + world.clock_offset
+            Moment { time: NEW_YEAR + world.now + world.clock_offset, uptime: world.now }
         };
         let state = StateDir(folder.join("state"));
-        let ledger = Ledger::open(state, folder.join("marker"), Box::new(wall)).unwrap();
+        let ledger = Ledger::load(state, folder.join("marker"), Box::new(clocks)).unwrap();
         let destination = folder.join("audit.log");
         let audit = AuditSettings { destination, max_bytes: 0, max_files: 0, cluster: None };
         let audit = AuditLog::open(audit, "node".into()).unwrap();

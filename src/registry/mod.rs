@@ -4,6 +4,7 @@
 //! [`Diagnosis`]. That is why this is not the `oci-client` crate, which reads bodies of any size,
 //! offers no control of redirects and knows no identity tokens.
 
+mod blocking;
 mod challenge;
 mod content;
 mod session;
@@ -25,6 +26,7 @@ use parking_lot::Mutex;
 use crate::credentials::Credentials;
 use crate::image::{ImageId, Repository};
 use crate::policy::{Diagnosis, Failure};
+use blocking::off_thread;
 use session::Session;
 pub use settings::RuntimeRegistryConfig;
 use slots::Slots;
@@ -70,18 +72,19 @@ impl Registries {
     /// The registry itself, never a mirror, accepts these credentials for this manifest.
     pub async fn accepts(&self, query: &Query) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
-        in_time(async { content::offers(&mut self.open(query).await?, &query.manifest).await })
-            .await
+        let ask = async { content::offers(&mut self.session(query).await?, &query.manifest).await };
+        in_time(ask).await
     }
 
     /// The host serves the manifest and the config, and their hashes lead to `id`.
     pub async fn possesses(&self, query: &Query, id: ImageId) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;
-        in_time(async { content::holds(&mut self.open(query).await?, &query.manifest, id).await })
-            .await
+        let ask =
+            async { content::holds(&mut self.session(query).await?, &query.manifest, id).await };
+        in_time(ask).await
     }
 
-    async fn open(&self, query: &Query) -> Result<Session, Diagnosis> {
+    async fn session(&self, query: &Query) -> Result<Session, Diagnosis> {
         let (config, repository) = (self.config.lock().clone(), query.repository.clone());
         let transport =
             off_thread(move || Transport::new(&config.origin(&repository), config.environment()));
@@ -93,14 +96,4 @@ async fn in_time(question: impl Future<Output = Result<(), Diagnosis>>) -> Resul
     tokio::time::timeout(TIME_LIMIT, question).await.unwrap_or_else(|_| {
         Err(Diagnosis::new(Failure::Outage, "the registry did not answer in time"))
     })
-}
-
-/// Keeps file reads and long parses off the thread that relays the kubelet's calls.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Cancelled, which happens only while the whole runtime shuts down.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

@@ -16,8 +16,8 @@ use http_body_util::BodyExt;
 use tokio::net::UnixStream;
 use tonic::Status;
 
-use super::buffered::Buffered;
-use super::call::{Call, runtime_lost};
+use super::buffered::{BufferError, Buffered, BufferedBody};
+use super::reply::{Reply, runtime_lost, too_large};
 use super::{CONNECTION_WINDOW, LOCAL_AUTHORITY, MAX_HEADER_LIST, STREAM_WINDOW, socket};
 
 /// A handle on the runtime. Clones share one connection, and it serves as a tonic transport for
@@ -57,15 +57,35 @@ impl Upstream {
         Self(Arc::new(Shared { candidates, chosen, link: Link::Untried.into() }))
     }
 
+    /// Sends a whole request, and waits for the whole reply.
+    pub(super) async fn exchange(&self, request: Request<Buffered>) -> Reply {
+        let (head, body) = request.into_parts();
+        let (response, mut stream) = match self.start(head, body.is_empty()).await {
+            Ok(started) => started,
+            Err(status) => return Reply::error(status),
+        };
+        // If this fails, the response tells why.
+        body.send(&mut stream).ok();
+        let (head, body) = match response.await {
+            Ok(response) => response.into_parts(),
+            Err(error) => return Reply::broken(&error),
+        };
+        match Buffered::read(body).await {
+            Ok(body) => Reply(Ok(Response::from_parts(head, body))),
+            Err(BufferError::TooLarge) => too_large("the runtime's reply"),
+            Err(BufferError::Broken(error)) => Reply::broken(&error),
+        }
+    }
+
     /// Sends a request's headers. `is_all` says that no body follows.
-    pub(super) async fn open(
+    pub(super) async fn start(
         &self,
         mut head: Parts,
         is_all: bool,
     ) -> Result<(ResponseFuture, SendStream<Bytes>), Status> {
         make_absolute(&mut head.uri);
-        let opened = self.sender().await?.send_request(Request::from_parts(head, ()), is_all);
-        opened.map_err(|_| runtime_lost())
+        let started = self.sender().await?.send_request(Request::from_parts(head, ()), is_all);
+        started.map_err(|_| runtime_lost())
     }
 
     async fn sender(&self) -> Result<SendRequest<Bytes>, Status> {
@@ -113,7 +133,7 @@ impl Upstream {
 }
 
 impl tower::Service<Request<tonic::body::Body>> for Upstream {
-    type Response = Response<Buffered>;
+    type Response = Response<BufferedBody>;
     type Error = Status;
     type Future = BoxFuture<'static, Result<Self::Response, Status>>;
 
@@ -126,16 +146,13 @@ impl tower::Service<Request<tonic::body::Body>> for Upstream {
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let body = Buffered { data: body.collect().await?.to_bytes(), trailers: None };
-            Call { request: Request::from_parts(head, body), upstream }
-                .forward()
-                .await
-                .into_response()
+            upstream.exchange(Request::from_parts(head, body)).await.into_response()
         })
     }
 }
 
 async fn connect(socket: &Path) -> io::Result<SendRequest<Bytes>> {
-    let (socket, outbox) = socket::wrap(UnixStream::connect(socket).await?)?;
+    let (inbox, outbox) = socket::split(UnixStream::connect(socket).await?)?;
     let (sender, connection) = Builder::new()
         .enable_push(false)
         .initial_window_size(STREAM_WINDOW)
@@ -145,7 +162,7 @@ async fn connect(socket: &Path) -> io::Result<SendRequest<Bytes>> {
         // months of cancelled calls would add up to them.
         .max_local_error_reset_streams(None)
         .max_pending_accept_reset_streams(usize::MAX)
-        .handshake(socket)
+        .handshake(tokio::io::join(inbox, outbox.clone()))
         .await
         .map_err(io::Error::other)?;
     tokio::spawn(outbox.drive(connection));

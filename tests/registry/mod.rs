@@ -3,5 +3,6 @@
 
 mod direct;
 mod possession;
-mod site;
+pub mod site;
+mod turning_on;
 mod unhindered;

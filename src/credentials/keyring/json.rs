@@ -9,8 +9,26 @@ use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use zeroize::Zeroizing;
 
-use super::{KeyringError, MAX_CONFIG_BYTES};
 use crate::credentials::{Credentials, decode_auth};
+
+/// Far above what tools write, and low enough that tenants' secrets cannot fill our memory.
+pub const MAX_CONFIG_BYTES: usize = 128 * 1024;
+pub const MAX_ENTRIES: usize = 256;
+
+/// Why a docker config is of no use. It never quotes the config.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyringError {
+    #[error("it starts with a byte-order mark, which the kubelet rejects; save it as plain UTF-8")]
+    ByteOrderMark,
+    #[error("it is not JSON (line {line}, column {column})")]
+    Syntax { line: usize, column: usize },
+    #[error("a value has the wrong type for a docker config (line {line}, column {column})")]
+    Shape { line: usize, column: usize },
+    #[error("an \"auth\" value is not base64 of user:password")]
+    Auth,
+    #[error("it has over {MAX_CONFIG_BYTES} bytes or {MAX_ENTRIES} registries; split it")]
+    TooLarge,
+}
 
 pub type Logins = BTreeMap<String, Option<Credentials>>;
 
@@ -98,10 +116,10 @@ struct Login {
 impl Login {
     fn credentials(&self) -> Result<Option<Credentials>, KeyringError> {
         let new = |username: &[u8], password: &[u8]| Credentials::new(username, password, b"", b"");
-        if self.auth.0.is_empty() {
-            return Ok(new(self.username.0.as_bytes(), self.password.0.as_bytes()));
+        if self.auth.is_empty() {
+            return Ok(new(self.username.as_bytes(), self.password.as_bytes()));
         }
-        let [username, password] = decode_auth(self.auth.0.as_bytes()).ok_or(KeyringError::Auth)?;
+        let [username, password] = decode_auth(self.auth.as_bytes()).ok_or(KeyringError::Auth)?;
         Ok(new(&username, &password))
     }
 }
@@ -122,15 +140,7 @@ impl Fields for Login {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(from = "String")]
-struct Text(Zeroizing<String>);
-
-impl From<String> for Text {
-    fn from(text: String) -> Self {
-        Self(Zeroizing::new(text))
-    }
-}
+type Text = Zeroizing<String>;
 
 fn value<'de, T: DeserializeOwned, M: MapAccess<'de>>(map: &mut M) -> Result<Option<T>, M::Error> {
     map.next_value()
