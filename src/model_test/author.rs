@@ -68,8 +68,7 @@ impl History {
 }
 
 fn restart(clock_jump_seconds: i64) -> Step {
-    // A step back still makes every proof due, and hides it from `verify: direct`.
-    let clock_jump = SignedDuration::from_secs(clock_jump_seconds.max(0));
+    let clock_jump = SignedDuration::from_secs(clock_jump_seconds);
     Step::Restart { down: seconds(0), clock_jump, reboots: false }
 }
 
@@ -175,8 +174,7 @@ impl Author {
     }
 
     fn earlier_pod(&mut self) -> PodPlan {
-        // An adopted pod with `Always` still leaves its image preloaded.
-        let policy = self.dice.pick(&[Policy::IfNotPresent, Policy::IfNotPresent]);
+        let policy = self.dice.pick(&[Policy::IfNotPresent, Policy::Always]);
         if self.dice.one_in(3) { self.pod() } else { PodPlan { policy, ..self.owner() } }
     }
 

@@ -101,11 +101,7 @@ impl Player {
                 self.world.get().restart_kubelet();
             }
             Step::RemoveImage(content) => self.remove_image(content).await,
-            Step::Revoke(revocation) => {
-                // A revocation does not yet end what a pull in flight proves.
-                self.until_quiet().await;
-                self.revoke(revocation).await
-            }
+            Step::Revoke(revocation) => self.revoke(revocation).await,
             Step::Reload => self.daemon.reload(&self.world),
             // The model takes the registry's word on a pull from the moment that the pull ends.
             Step::ToggleAccess(..) | Step::Registry(Health::Up)
