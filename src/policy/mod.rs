@@ -19,6 +19,7 @@ mod transitions;
 mod verdict;
 
 #[cfg(test)]
+#[path = "../../tests/policy/mod.rs"]
 mod tests;
 
 pub use adoption::AdoptedSecrets;

@@ -1,66 +1,6 @@
-use std::time::Duration;
+//! Standings, expiry and grace.
 
-use jiff::Timestamp;
-
-use super::Verdict::{Allow, Refuse};
-use super::proof::Grant;
 use super::*;
-use crate::image::{ImageId, Repository};
-
-const HOUR: Duration = Duration::from_secs(3600);
-
-fn hour(n: u32) -> Timestamp {
-    Timestamp::UNIX_EPOCH + HOUR * n
-}
-
-fn rules() -> Rules {
-    Rules {
-        exempt_namespaces: vec!["kube-*".parse().unwrap()],
-        lifetime: Lifetime { recheck_period: HOUR * 24, outage_grace: HOUR * 100 },
-        ..Rules::default()
-    }
-}
-
-fn at(rules: &Rules, n: u32) -> Policy<'_> {
-    Policy { rules, now: hour(n) }
-}
-
-fn app() -> Repository {
-    "r.example/team/app".parse().unwrap()
-}
-
-fn id() -> ImageId {
-    [1; 32].into()
-}
-
-fn tenant(n: usize) -> Holder {
-    Holder::Pod(format!("{n:064x}").parse().unwrap())
-}
-
-fn pod(namespace: &str) -> Pod {
-    let uid = PodUid::new(namespace).unwrap();
-    Pod { uid, namespace: namespace.into(), name: "p".into(), is_static: false }
-}
-
-fn proof(holder: Holder) -> Proof {
-    let login =
-        Login { holder, repository: app(), pod: Some(pod("a")), workload: None, secret: None };
-    Proof::new(&login, hour(0))
-}
-
-fn pulled_by(holder: Holder) -> Record {
-    let mut record = Record::default();
-    record.add_supplier(&proof(holder));
-    record.add_proof(proof(holder));
-    record
-}
-
-fn granted_to(pod: &Pod) -> Record {
-    let mut record = pulled_by(tenant(1));
-    let basis = Basis::Proof(proof(tenant(1)).into());
-    record.add_grant(pod.uid.clone(), Grant::new(pod, basis, hour(0)));
-    record
-}
 
 #[test]
 fn only_a_record_opens_an_image() {
@@ -160,68 +100,84 @@ fn a_grant_that_no_container_has_used_outlasts_its_proof_only_briefly() {
 }
 
 #[test]
-fn a_namespace_that_cycles_credentials_evicts_only_its_own_unused_proofs() {
-    let mut record = granted_to(&pod("a"));
-    record.add_proof(Proof { namespace: Some("b".into()), ..proof(tenant(2)) });
-    for n in 3..1000 {
-        record.add_proof(Proof { at: hour(n as u32), ..proof(tenant(n)) });
+fn a_pod_has_two_minutes_to_use_a_grant_made_in_grace() {
+    let (rules, mut record) = (Rules { recheck_restarts: true, ..rules() }, pulled_by(tenant(1)));
+    record.present(&login("a", tenant(1)), Answer::Failed(Failure::Outage), 30);
+    for (seconds, verdict) in [(119, Allow(Reason::Grace)), (120, Refuse(Reason::ProofExpired))] {
+        let policy = Policy { rules: &rules, now: hour(30) + Duration::from_secs(seconds) };
+        assert_eq!(policy.gate(Some(&pod("a")), &record), verdict);
     }
-    assert_eq!(record.proofs.len(), 129);
-    assert_eq!(
-        [1, 2, 3, 999].map(|n| record.proof(tenant(n), &app()).is_some()),
-        [true, true, false, true]
-    );
 }
 
 #[test]
-fn neither_renewing_from_a_second_namespace_nor_new_namespaces_escape_the_limits() {
-    let of = |namespace: &str, n| Proof { namespace: Some(namespace.into()), ..proof(tenant(n)) };
+fn with_recheck_restarts_a_grant_without_a_proof_lasts_one_period() {
     let mut record = Record::default();
-    for n in 0..300 {
-        record.add_proof(of("makes", n));
-        record.add_proof(of("renews", n));
+    record.run(&pod("a"), Mode::Audit, 0);
+    for (period, n, runs) in [(24, 23, true), (24, 24, false), (0, 9999, true)] {
+        let mut rules = Rules { recheck_restarts: true, ..rules() };
+        rules.lifetime.recheck_period = HOUR * period;
+        let verdict = at(&rules, n).gate(Some(&pod("a")), &record);
+        assert_eq!(matches!(verdict, Allow(_)), runs, "period {period}, hour {n}");
     }
-    assert_eq!(record.proofs.len(), 128);
-    for n in 300..2340 {
-        record.add_proof(of(&n.to_string(), n));
-    }
-    assert_eq!(record.proofs.len(), 2048);
-    assert!(record.proof(tenant(300), &app()).is_some(), "the largest namespace pays first");
 }
 
 #[test]
-fn revocation_ends_the_selected_proofs_and_their_grants() {
-    let repository = |pattern: &str| Selector::Repository(pattern.parse().unwrap());
-    for (selector, before, ends) in [
-        (Selector::Everything, 1, true),
-        (Selector::Everything, 0, false),
-        (repository("r.example/*"), 1, true),
-        (repository("other.example/*"), 1, false),
-        (Selector::Hashes(vec!["0000".into()]), 1, true),
-        (Selector::Hashes(vec!["ffff".into()]), 1, false),
-        (Selector::Secret("a/of-unknown-origin".into()), 1, true),
+fn exempt_images_match_only_where_an_image_is_known_to_come_from() {
+    let exempt_images = vec!["r.example/team/*".parse().unwrap()];
+    let rules = Rules { exempt_images, policy: PreloadPolicy::AlwaysVerify, ..rules() };
+    for (names, may_be_pulled, reason) in [
+        (&[APP][..], true, Some(Reason::ExemptImage)),
+        (&["t.example/app"], true, None),
+        (&[APP, "t.example/app"], true, None),
+        (&[APP, "t.example/app"], false, Some(Reason::ExemptImage)),
     ] {
-        let mut record = granted_to(&pod("a"));
-        record.revoke(id(), &Revocation::configured(selector.clone(), hour(before)));
-        assert_eq!(
-            (record.proofs.is_empty(), record.grants.is_empty()),
-            (ends, ends),
-            "{selector:?}"
-        );
+        let record = Record::new(&image(names), may_be_pulled);
+        assert_eq!(at(&rules, 0).standing(&record).reason(), reason, "{names:?}");
+    }
+    assert_eq!(Vec::from_iter(preloaded().repositories()), [&app()]);
+}
+
+#[test]
+fn only_an_exempt_pod_may_name_an_image_that_the_runtime_lacks() {
+    let gate = |namespace| at(&rules(), 0).gate_unknown_image(Some(&pod(namespace)));
+    assert_eq!(gate("kube-system"), Allow(Reason::ExemptNamespace));
+    assert_eq!(gate("a"), Refuse(Reason::UnknownImage));
+}
+
+#[test]
+fn only_an_open_image_is_rechecked_in_the_background_once_its_newest_proof_expires() {
+    let mut twice = pulled_by(Holder::Anonymous);
+    twice.pull(&login("a", node(1)), 10);
+    for (record, n, due) in [
+        (pulled_by(Holder::Anonymous), 23, None),
+        (pulled_by(Holder::Anonymous), 24, Some(Holder::Anonymous)),
+        (pulled_by(tenant(1)), 24, None),
+        (twice.clone(), 24, None),
+        (twice, 34, Some(node(1))),
+    ] {
+        assert_eq!(at(&rules(), n).due_for_recheck(&record).map(|it| it.holder), due);
     }
 }
 
 #[test]
-fn a_secret_is_revoked_however_many_copies_of_it_were_seen_before() {
-    for (copies, stays) in [(3, true), (40, false)] {
-        let mut record = Record::default();
-        for n in 0..copies {
-            record.add_proof(Proof {
-                secrets: vec![format!("ns{n}/login").into()],
-                ..proof(tenant(1))
-            });
-        }
-        record.revoke(id(), &Revocation::configured(Selector::Secret("ns7/login".into()), hour(1)));
-        assert_eq!(record.proofs.len(), usize::from(stays));
+fn the_audit_log_names_the_proof_that_let_a_pod_through() {
+    for (record, holder) in [
+        (preloaded(), None),
+        (pulled_by(node(1)), Some(node(1))),
+        (granted_to(&pod("a")), Some(tenant(1))),
+        (granted_to(&pod("b")), None),
+    ] {
+        let proof = at(&rules(), 0).proof_behind(Some(&pod("a")), &record);
+        assert_eq!(proof.map(|it| it.holder), holder);
+    }
+}
+
+#[test]
+fn a_namespace_pattern_that_no_namespace_could_match_is_an_error() {
+    for text in ["a", "7", "team-*", "[!a]?"] {
+        assert_eq!(text.parse::<NamespacePattern>().unwrap().to_string(), text);
+    }
+    for text in ["", "Team", "a,b", "a b", "["] {
+        assert!(text.parse::<NamespacePattern>().is_err(), "{text:?}");
     }
 }

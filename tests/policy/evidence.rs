@@ -1,0 +1,122 @@
+//! What a pull proves, and about which repository.
+
+use super::Question::*;
+use super::*;
+
+#[test]
+fn a_new_host_must_show_the_image_and_verify_direct_asks_the_registry() {
+    let own = |verify, mut rules: Rules| {
+        let own = RegistryRules { verify, ..RegistryRules::default() };
+        rules.registries.insert("r.example".parse().unwrap(), own);
+        rules
+    };
+    let trusting = Rules { trusted_registries: vec!["t.example".parse().unwrap()], ..rules() };
+    for (rules, name, is_mirrored, question) in [
+        (rules(), "r.example/other", false, None),
+        (rules(), "t.example/app", false, Some(NotBorrowed)),
+        (rules(), "t.example/app", true, None),
+        (trusting, "t.example/app", false, None),
+        (direct(), "t.example/app", false, Some(NotBorrowed)),
+        (direct(), APP, false, Some(AcceptsAndHolds)),
+        (own(None, direct()), APP, false, Some(AcceptsAndHolds)),
+        (own(Some(Verify::Direct), rules()), APP, false, Some(Accepts)),
+        (own(Some(Verify::Runtime), direct()), APP, false, None),
+    ] {
+        let asked = rules.question(&pulled_by(tenant(1)), &repository(name), is_mirrored);
+        assert_eq!(asked, question, "{name} {rules:?}");
+    }
+}
+
+#[test]
+fn a_host_that_does_not_show_the_image_earns_no_grace() {
+    for (question, failure, meaning) in [
+        (NotBorrowed, Failure::Outage, Failure::BorrowedDigest),
+        (NotBorrowed, Failure::Denied, Failure::BorrowedDigest),
+        (NotBorrowed, Failure::TooManyChecks, Failure::TooManyChecks),
+        (Accepts, Failure::Outage, Failure::Outage),
+        (AcceptsAndHolds, Failure::Denied, Failure::Denied),
+    ] {
+        let diagnosis = question.unanswered(Diagnosis::new(failure, "why"));
+        assert_eq!(diagnosis, Diagnosis::new(meaning, "why"));
+    }
+}
+
+#[test]
+fn under_verify_direct_only_the_registrys_own_word_counts_or_survives() {
+    for (rules, answered, counts, survives) in [
+        (rules(), None, true, false),
+        (rules(), Some(NotBorrowed), true, false),
+        (direct(), None, false, false),
+        (direct(), Some(Accepts), true, true),
+    ] {
+        let (mut record, login) = (Record::default(), login("a", tenant(1)));
+        let evidence = Evidence { answered, ..evidence(Source::Pull) };
+        let effect = record.after(Change::Pulled(at(&rules, 0), &login, hour(0), &evidence, &[]));
+        assert_eq!(effect.passes.is_some(), counts, "{answered:?}");
+        assert!(!record.after(Change::RulesChanged(&rules)).is_changed);
+        record.after(Change::RulesChanged(&direct()));
+        assert_eq!(record.proofs().len(), usize::from(survives), "{answered:?}");
+    }
+}
+
+#[test]
+fn a_proof_dates_from_the_start_of_its_pull_and_expires_at_random() {
+    let expiry = |random| {
+        let (mut record, login, rules) = (Record::default(), login("a", tenant(1)), rules());
+        let evidence = Evidence { random, ..evidence(Source::Pull) };
+        record.after(Change::Pulled(at(&rules, 9), &login, hour(1), &evidence, &[]));
+        at(&rules, 9).expiry(&record.proofs()[0]).unwrap()
+    };
+    assert!(hour(22) < expiry(255) && expiry(255) < hour(23));
+    assert!(hour(24) < expiry(0) && expiry(0) < hour(25));
+}
+
+#[test]
+fn credentials_go_only_to_the_repository_that_the_pod_named() {
+    let listed = image(&[APP, "t.example/team/app", "team/app"]);
+    for (name, searches, expected) in [
+        (APP, false, Some(APP)),
+        ("t.example/team/app", true, Some("t.example/team/app")),
+        ("other.example/team/app", true, None),
+        ("team/app", false, Some("docker.io/team/app")),
+        ("team/app", true, Some(APP)),
+    ] {
+        let named =
+            pulled_by(tenant(1)).repository_named(&name.parse().unwrap(), &listed, searches);
+        assert_eq!(named, expected.map(repository), "{name} {searches}");
+    }
+}
+
+#[test]
+fn a_short_name_is_credited_to_the_only_repository_or_to_a_supplier() {
+    let other = "t.example/team/app";
+    for (listed, returned, expected) in [
+        (&[][..], None, None),
+        (&[other], None, Some(other)),
+        (&[other, APP], None, Some(APP)),
+        (&[other, APP], Some(APP), Some(APP)),
+        (&[other, APP], Some(other), None),
+    ] {
+        let (name, returned) =
+            ("team/app".parse().unwrap(), returned.map(|it| it.parse().unwrap()));
+        let found = pulled_by(tenant(1)).repository_searched(&name, &image(listed), returned);
+        assert_eq!(found, expected.map(repository), "{listed:?}");
+    }
+}
+
+#[test]
+fn a_check_tries_three_digests_of_its_own_repository_and_the_last_proven_first() {
+    let mut record = Record::default();
+    for (name, n) in [(APP, 2), (APP, 1), ("t.example/app", 2), ("t.example/app", 9)] {
+        let login = Login { repository: repository(name), ..login("a", tenant(n as usize)) };
+        record.prove(&login, &Evidence { digest: Some(digest(n)), ..evidence(Source::Pull) }, n);
+    }
+    let names = [("t.example/app", 8), (APP, 1), (APP, 3), (APP, 4)];
+    let names = names.map(|(name, n)| format!("{name}@{}", digest(n)));
+    let listed = image(&names.each_ref().map(String::as_str));
+    assert_eq!(record.digests_to_check(&listed, &app()), [2, 1, 3].map(digest));
+    assert_eq!(
+        record.digests_to_check(&image(&[]), &repository("t.example/app")),
+        [9, 2].map(digest)
+    );
+}
