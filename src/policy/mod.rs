@@ -20,6 +20,7 @@ mod transitions;
 mod verdict;
 
 #[cfg(test)]
+#[path = "../../tests/policy/mod.rs"]
 mod tests;
 
 pub use adoption::AdoptedSecrets;
