@@ -19,6 +19,7 @@ mod kubelet;
 mod ledger;
 mod metrics;
 #[cfg(test)]
+#[path = "../tests/model/mod.rs"]
 mod model_test;
 mod policy;
 mod proto;

@@ -1,13 +1,13 @@
 //! The fakes that the scripted tests use too.
 #![allow(dead_code, clippy::duplicate_mod, reason = "each of their users needs its own part")]
 
-#[path = "../../tests/support/api.rs"]
+#[path = "../support/api.rs"]
 pub mod api;
-#[path = "../../tests/support/cri.rs"]
+#[path = "../support/cri.rs"]
 mod cri;
-#[path = "../../tests/support/registry/mod.rs"]
+#[path = "../support/registry/mod.rs"]
 pub mod registry;
-#[path = "../../tests/support/runtime"]
+#[path = "../support/runtime"]
 pub mod runtime {
     mod flavour;
     pub mod images;
