@@ -74,8 +74,13 @@ async fn an_artifact_whose_manifest_crio_rewrites_is_guarded_like_any_other() {
 #[tokio::test]
 async fn a_check_gives_an_artifact_no_second_name_which_would_hide_it_from_every_pod() {
     let it = Mounted::on(Flavour::NewCrio, "{}", &model()).await;
-    assert!(it.mounts(&it.pod("bobs").credentials(&it.user("bob"))).await);
+    it.node.runtime.clear_log();
+    for (user, name) in [("bob", &it.model.name), ("carol", &it.model.by_digest)] {
+        let pod = Pod::new(user, &it.tool.name).volume(name).credentials(&it.user(user));
+        assert!(it.mounts(&pod).await, "{name}");
+    }
     assert!(it.node.runtime.image(&it.model.id).is_some());
+    assert!(it.node.runtime.pulls().is_empty(), "the registry itself was asked");
 }
 
 #[tokio::test]

@@ -58,19 +58,24 @@ impl PullExaminer {
         self.registries().await.has_mirrors(&candidate.repository).await
     }
 
-    /// What a pull's failure comes to. `Ok` means that a mirror failed and the registry accepts.
+    /// What a pull's failure comes to. `Ok` means that the registry itself accepts, where a mirror
+    /// failed or the runtime could not be asked.
     pub async fn look_past_mirrors(
         &self,
         candidate: &Candidate,
         digest: Option<&Digest>,
         refusal: Refusal,
     ) -> Result<(), Refusal> {
-        if !refusal.diagnosis.may_be_a_mirrors() || !self.has_mirrors(candidate).await {
+        let was_not_pulled = self.runtime.breaks_if_pulled_by_digest(&candidate.image);
+        let has_mirrors = refusal.diagnosis.may_be_a_mirrors() && self.has_mirrors(candidate).await;
+        if !(has_mirrors || was_not_pulled) {
             return Err(refusal);
         }
         let answer = Box::pin(self.registries.accepts(&self.query(candidate, digest))).await;
         answer.map_err(|of_registry| match refusal.diagnosis.clone().overruled_by(of_registry) {
             same if same.failure == refusal.diagnosis.failure => refusal,
+            // On a closed network, only the kubelet's own pull can ask the mirror.
+            it if it.failure == Failure::Outage && was_not_pulled && has_mirrors => refusal,
             other => other.into(),
         })
     }
