@@ -64,9 +64,10 @@ async fn an_adopted_secret_is_checked_before_a_new_pod_rests_on_it() {
 }
 
 #[tokio::test]
-async fn an_image_that_some_pod_runs_without_a_secret_stays_preloaded() {
+async fn a_public_image_that_some_pod_runs_without_a_secret_stays_preloaded() {
     let (mut site, _) = running_node().await;
     let shared = site.registry.push("shared:v1", &Content::new("shared"));
+    site.registry.make_public(&shared);
     let pod = |name| Pod::new(name, &shared.name);
     site.stock_kubelet().start(&site.apply(pod("with").credentials(&site.alice))).await.unwrap();
     site.stock_kubelet().start(&site.apply(pod("without"))).await.unwrap();
@@ -144,4 +145,40 @@ async fn an_adopted_secret_keeps_its_grace_under_verify_direct() {
     until_restricted(&site).await;
     site.daemon.config("verify: direct").restart().await;
     site.kubelet.start(&site.pod("replica", &[&site.alice])).await.unwrap();
+}
+
+async fn node_with_a_borrower() -> (Site, [Pod; 2]) {
+    let (site, resident) = running_node().await;
+    let borrower = site.pod("borrower", &[]);
+    site.stock_kubelet().start(&borrower).await.unwrap();
+    (site, [resident, borrower])
+}
+
+#[tokio::test]
+async fn a_borrower_keeps_running_and_is_named_and_the_image_is_restricted() {
+    let (mut site, pods) = node_with_a_borrower().await;
+    site.registry.down();
+    site.daemon.start().await;
+    site.kubelet.start(&pods[0]).await.unwrap();
+    assert_eq!(site.audited(&pods[1], "no-proof").await["outcome"], "unknown");
+
+    site.registry.up();
+    site.daemon.restart().await;
+    let line = site.daemon.audit_line(|line| line["outcome"] == "would-refuse").await;
+    assert_eq!(line["pod"]["name"], "borrower");
+    site.never_runs(&site.pod("thief", &[])).await;
+    for pod in &pods {
+        site.starts_without_nudge(pod).await;
+    }
+}
+
+#[tokio::test]
+async fn a_junk_secret_does_not_close_an_image_that_others_run_without_one() {
+    let (mut site, pods) = node_with_a_borrower().await;
+    site.registry.revoke(&site.alice);
+    site.daemon.start().await;
+    site.kubelet.start(&pods[1]).await.unwrap();
+    site.audited(&pods[0], "denied").await;
+    site.daemon.restart().await;
+    site.starts_without_nudge(&site.pod("newcomer", &[])).await;
 }

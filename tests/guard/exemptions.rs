@@ -146,3 +146,31 @@ async fn an_image_that_arrives_after_its_pull_was_cut_off_is_not_preloaded() {
         assert!(!it.runs(&Pod::new("thief", &tool.name)).await, "{cut}");
     }
 }
+
+#[tokio::test]
+async fn failing_pulls_of_other_names_cost_an_import_nothing_and_its_arrival_is_logged() {
+    let it = Pulled::new().await;
+    for name in [format!("sha256:{:064}", 7), "registry.test/team/tool:typo".into()] {
+        assert!(!it.runs(&Pod::new("failing", &name)).await);
+    }
+    it.node.runtime.side_load("registry.test/team/tool:1", &Content::new("tool"));
+    assert!(it.runs(&Pod::new("local", "registry.test/team/tool:1")).await);
+    let line =
+        it.node.daemon.audit_line(|line| line["event"] == "admin" && line["reason"] == "preloaded");
+    assert_eq!(line.await["image"]["name"], "registry.test/team/tool:1");
+}
+
+#[tokio::test]
+async fn a_pulled_image_that_a_listing_leaves_out_is_preloaded_only_if_the_kubelet_removed_it() {
+    for is_removed in [false, true] {
+        let it = Pulled::new().await;
+        if is_removed {
+            it.node.kubelet.remove_image(&it.app.id).await.unwrap();
+        } else {
+            it.node.runtime.remove_image(&it.app.id);
+            it.node.daemon.ask(&["images"]).await;
+        }
+        it.node.runtime.side_load(&it.app.name, &app_content());
+        assert_eq!(it.runs(&it.pod("anyone")).await, is_removed);
+    }
+}

@@ -131,7 +131,10 @@ fn exempt_images_match_only_where_an_image_is_known_to_come_from() {
         (&[APP, "t.example/app"], true, None),
         (&[APP, "t.example/app"], false, Some(Reason::ExemptImage)),
     ] {
-        let record = Record::new(&image(names), may_be_pulled);
+        let record = Record::new(
+            &image(names),
+            if may_be_pulled { Origin::Pulled } else { Origin::Preloaded },
+        );
         assert_eq!(at(&rules, 0).standing(&record).reason(), reason, "{names:?}");
     }
     assert_eq!(Vec::from_iter(preloaded().repositories()), [&app()]);

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn credentials_are_the_nodes_in_only_two_cases() {
-    for (in_node_docker_config, pod_lists_no_secrets, provider_answers_for_node, holder) in [
+    for (in_node_docker_config, pod_has_none, provider_answers_for_node, holder) in [
         (true, false, false, node(1)),
         (false, true, true, node(1)),
         (false, true, false, tenant(1)),
@@ -13,10 +13,23 @@ fn credentials_are_the_nodes_in_only_two_cases() {
     ] {
         let facts = CredentialFacts {
             in_node_docker_config,
-            pod_lists_no_secrets,
+            pod_has_none,
             provider_answers_for_node,
+            service_account: None,
         };
         assert_eq!(Holder::of(tenant(1).hash().unwrap(), facts), holder, "{facts:?}");
+    }
+}
+
+#[test]
+fn a_token_stands_for_its_service_account_only_if_no_secret_can_have_supplied_it() {
+    for (pod_has_none, holder) in [(true, tenant(2)), (false, tenant(1))] {
+        let facts = CredentialFacts {
+            pod_has_none,
+            service_account: tenant(2).hash(),
+            ..Default::default()
+        };
+        assert_eq!(Holder::of(tenant(1).hash().unwrap(), facts), holder);
     }
 }
 

@@ -10,6 +10,7 @@ mod holder;
 mod limits;
 mod mode;
 mod revocation;
+mod rotation;
 mod transitions;
 
 use std::time::Duration;
@@ -79,12 +80,20 @@ fn pod(namespace: &str) -> Pod {
 }
 
 fn login(namespace: &str, holder: Holder) -> Login {
-    Login { holder, repository: app(), pod: Some(pod(namespace)), workload: None, secret: None }
+    Login {
+        holder,
+        repository: app(),
+        pod: Some(pod(namespace)),
+        workload: None,
+        secret: None,
+        secret_uid: None,
+    }
 }
 
 /// A login from the Secret `NAMESPACE/login`.
 fn secret(namespace: &str, holder: Holder) -> Login {
-    Login { secret: Some(format!("{namespace}/login").into()), ..login(namespace, holder) }
+    let secret = Some(format!("{namespace}/login").into());
+    Login { secret_uid: secret.clone(), secret, ..login(namespace, holder) }
 }
 
 fn evidence(source: Source) -> Evidence {
@@ -97,7 +106,7 @@ fn proof(holder: Holder) -> Proof {
 }
 
 fn preloaded() -> Record {
-    Record::new(&image(&[APP]), false)
+    Record::new(&image(&[APP]), Origin::Preloaded)
 }
 
 /// It has a proof from hour 0, with no jitter, and no grant.

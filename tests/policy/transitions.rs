@@ -85,7 +85,7 @@ fn pods_that_end_lose_their_grants_and_only_their_proofs_grace_starts_then() {
 
 #[test]
 fn an_image_is_exempt_for_as_long_as_the_runtime_pins_it() {
-    let mut record = Record::new(&Image { pinned: true, ..image(&[APP]) }, true);
+    let mut record = Record::new(&Image { pinned: true, ..image(&[APP]) }, Origin::Pulled);
     for (pinned, is_changed, verdict) in
         [(true, false, Allow(Reason::Pinned)), (false, true, Refuse(Reason::NoProof))]
     {
@@ -121,4 +121,19 @@ fn a_clock_that_is_put_right_moves_only_the_times_that_it_got_wrong() {
     assert_eq!(record, history(10));
     assert!(pulled_by(tenant(1)).after(Change::ClockStepped(step)).is_changed);
     assert!(!Record::default().after(Change::ClockStepped(step)).is_changed);
+}
+
+#[test]
+fn an_open_image_closes_only_when_denials_have_lasted_an_hour() {
+    for holder in [Holder::Anonymous, node(1)] {
+        let (mut record, login) = (pulled_by(holder), login("a", holder));
+        let is_open_after_denial = |record: &mut Record, minute: u32| {
+            record.after(Change::PullFailed(&login, Failure::Denied, hour(0) + HOUR * minute / 60));
+            at(&rules(), 0).is_closing(record)
+        };
+        assert!(is_open_after_denial(&mut record, 0) && is_open_after_denial(&mut record, 59));
+        record.pull(&login, 1);
+        assert!(is_open_after_denial(&mut record, 61) && is_open_after_denial(&mut record, 120));
+        assert!(!is_open_after_denial(&mut record, 121) && record.proofs.is_empty());
+    }
 }

@@ -2,6 +2,8 @@
 //! on loopback that the binary can ask for itself.
 
 mod direct;
+mod mirrors;
+mod other_names;
 mod possession;
 pub mod site;
 mod turning_on;

@@ -1,0 +1,98 @@
+//! The runtime reports a mirror's error in place of the registry's.
+
+use std::time::Duration;
+
+use super::site::*;
+use crate::support::{Content, Credentials, Node, Pod, PullPolicy, Pushed, Registry, runs};
+
+struct BehindMirror {
+    node: Node,
+    origin: Registry,
+    mirror: Registry,
+    image: Pushed,
+    alice: Credentials,
+    _settings: tempfile::TempDir,
+}
+
+impl BehindMirror {
+    /// Alice's proof has expired, and from now on the runtime hears only the mirror.
+    async fn start(folder: Option<&str>) -> Self {
+        let mut node = containerd_node();
+        let (origin, mirror) = (new_site(&node), Registry::new("mirror.test"));
+        let _settings = configure_mirror(&node, folder.unwrap_or(&origin.host));
+        node.daemon.config("recheckPeriod: 1s").start().await;
+        let alice = origin.user("alice", "secret");
+        let image = origin.push("team/app:v1", &Content::new("app"));
+        node.kubelet.start(&Pod::new("owner", &image.name).credentials(&alice)).await.unwrap();
+        node.runtime.pull_from(&origin.host, &mirror);
+        tokio::time::sleep(Duration::from_millis(1100)).await;
+        Self { node, origin, mirror, image, alice, _settings }
+    }
+
+    fn pod(&self, name: &str) -> Pod {
+        Pod::new(name, &self.image.name).credentials(&self.alice)
+    }
+}
+
+#[tokio::test]
+async fn the_registrys_own_answer_counts_wherever_it_gives_one() {
+    let table = [
+        (404, "down", Some("grace")),
+        (503, "down", Some("grace")),
+        (401, "down", None),
+        (503, "denies", None),
+        (404, "denies", None),
+        (503, "accepts", Some("checked")),
+        (401, "accepts", Some("checked")),
+    ];
+    let rows =
+        [None, Some("_default")].into_iter().flat_map(|folder| table.map(|row| (folder, row)));
+    let row = async |(folder, (of_mirror, of_origin, expected))| {
+        let it = BehindMirror::start(folder).await;
+        it.mirror.answer(of_mirror);
+        match of_origin {
+            "down" => it.origin.down(),
+            "denies" => it.origin.revoke(&it.alice),
+            _ => {}
+        }
+        let (pod, expected): (_, Option<&str>) = (it.pod("web"), expected);
+        let case = format!("{folder:?} {of_mirror} {of_origin}");
+        assert_eq!(runs(&it.node, &pod).await, expected.is_some(), "{case}");
+        if let Some(reason) = expected {
+            it.node.daemon.audit_line(|line| line["reason"] == reason).await;
+        }
+    };
+    for each in rows {
+        row(each).await;
+    }
+}
+
+#[tokio::test]
+async fn on_an_old_kubelet_a_mirrors_outage_gives_no_grace_to_a_revoked_password() {
+    for is_revoked in [false, true] {
+        let mut it = BehindMirror::start(None).await;
+        it.node.daemon.set("--kubelet-version", "1.29").restart().await;
+        it.mirror.answer(503);
+        if is_revoked {
+            it.origin.revoke(&it.alice);
+        }
+        assert_eq!(runs(&it.node, &it.pod("web")).await, !is_revoked);
+    }
+}
+
+#[tokio::test]
+async fn a_mirrors_denial_of_a_pull_ends_no_proof_that_the_registry_stands_by() {
+    let it = BehindMirror::start(None).await;
+    it.mirror.answer(401);
+    let asked = it.origin.http_requests().len();
+    assert!(it.node.kubelet.start(&it.pod("always").policy(PullPolicy::Always)).await.is_err());
+    crate::support::soon(async {
+        while it.origin.http_requests().len() == asked {
+            crate::support::pause().await;
+        }
+    })
+    .await;
+    it.mirror.answer(503);
+    it.origin.down();
+    assert!(runs(&it.node, &it.pod("in-outage")).await);
+}
