@@ -3,6 +3,7 @@
 //! Only the builders here spell out a `Login`, `Evidence`, `Pod` or `Rules` in full.
 
 mod adoption;
+mod clock_steps;
 mod evidence;
 mod failure;
 mod gate;

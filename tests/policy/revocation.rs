@@ -135,13 +135,30 @@ fn a_pull_that_is_revoked_in_flight_proves_nothing() {
 #[test]
 fn a_revoked_secrets_password_is_also_ended_under_another_secrets_name() {
     let ended = [proof(tenant(1))];
-    let echo = |selector| Revocation::commanded(selector, false).echo(ended.iter());
-    assert!(echo(Selector::Everything).is_none());
+    let (mut recent, of_secret) =
+        (RecentRevocations::default(), Selector::Secret("a/login".into()));
+    recent.add(HOUR, Revocation::configured(of_secret, hour(1)), ended.iter());
     let mut record = Record::default();
     record.pull(&secret("copy", tenant(1)), 0);
     record.pull(&secret("other", tenant(2)), 0);
-    record.after(Change::Revoked(&echo(Selector::Secret("a/login".into())).unwrap()));
+    record.after(Change::Revoked(recent.since(HOUR).next().unwrap()));
     assert_eq!(record.grantees(), "other");
+}
+
+#[test]
+fn a_pull_in_flight_meets_every_revocation_since_it_began_however_many_there_were() {
+    let mut recent = RecentRevocations::default();
+    for (n, ends_all) in (1..=66).map(|n| (n, n > 64)) {
+        recent.add(HOUR * n, Revocation::commanded(Selector::Nothing, false), [].iter());
+        let is_ended = |began| {
+            let record = pulled_by(tenant(1));
+            recent.since(HOUR * began).any(|it| it.voids(&record.proofs[0], id(), &record))
+        };
+        assert_eq!((is_ended(1), is_ended(4)), (ends_all, false), "{n}");
+        assert_eq!(recent.since(HOUR * n).count(), 1);
+    }
+    assert!(!Revocation::commanded(Selector::Nothing, false).stays_in_force());
+    assert!(Revocation::configured(Selector::Nothing, hour(1)).stays_in_force());
 }
 
 #[test]

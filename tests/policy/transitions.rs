@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::*;
+use crate::policy::transitions::TimeShift;
 
 #[test]
 fn an_anonymous_pull_opens_an_image_unless_the_runtime_may_have_added_credentials() {
@@ -121,4 +122,18 @@ fn a_clock_that_is_put_right_moves_only_the_times_that_it_got_wrong() {
     assert_eq!(record, history(10));
     assert!(pulled_by(tenant(1)).after(Change::ClockStepped(step)).is_changed);
     assert!(!Record::default().after(Change::ClockStepped(step)).is_changed);
+}
+
+#[test]
+fn a_late_answer_that_is_no_outage_ends_hasty_grace_but_only_a_denial_reaches_other_tenants() {
+    for (failure, left) in
+        [(Failure::Outage, "a b"), (Failure::TooManyChecks, "b"), (Failure::Denied, "")]
+    {
+        let mut record = pulled_by(tenant(1));
+        for namespace in ["a", "b"] {
+            record.present(&login(namespace, tenant(1)), Answer::Failed(Failure::Outage), 30);
+        }
+        record.after(Change::PullFailed(&login("a", tenant(1)), failure, hour(30)));
+        assert_eq!(record.grantees(), left, "{failure:?}");
+    }
 }
