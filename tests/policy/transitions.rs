@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::*;
+use crate::policy::transitions::TimeShift;
 
 #[test]
 fn an_anonymous_pull_opens_an_image_unless_the_runtime_may_have_added_credentials() {
@@ -135,5 +136,19 @@ fn an_open_image_closes_only_when_denials_have_lasted_an_hour() {
         record.pull(&login, 1);
         assert!(is_open_after_denial(&mut record, 61) && is_open_after_denial(&mut record, 120));
         assert!(!is_open_after_denial(&mut record, 121) && record.proofs.is_empty());
+    }
+}
+
+#[test]
+fn a_late_answer_that_is_no_outage_ends_hasty_grace_but_only_a_denial_reaches_other_tenants() {
+    for (failure, left) in
+        [(Failure::Outage, "a b"), (Failure::TooManyChecks, "b"), (Failure::Denied, "")]
+    {
+        let mut record = pulled_by(tenant(1));
+        for namespace in ["a", "b"] {
+            record.present(&login(namespace, tenant(1)), Answer::Failed(Failure::Outage), 30);
+        }
+        record.after(Change::PullFailed(&login("a", tenant(1)), failure, hour(30)));
+        assert_eq!(record.grantees(), left, "{failure:?}");
     }
 }
