@@ -61,8 +61,14 @@ fn scope(image: &Image) -> Scope {
 async fn pull(ledger: &Ledger, image: &Image) {
     ledger.end_pull(ledger.begin_pull(scope(image)).await, image);
     let (repository, now) = (image.names[0].repository.clone(), ledger.now().time);
-    let login =
-        Login { holder: Holder::Anonymous, repository, pod: None, workload: None, secret: None };
+    let login = Login {
+        holder: Holder::Anonymous,
+        repository,
+        pod: None,
+        workload: None,
+        secret: None,
+        secret_uid: None,
+    };
     let evidence = Evidence { source: Source::Pull, digest: None, answered: None, random: 0 };
     let policy = Policy { rules: &Rules::default(), now };
     ledger.apply(image.id, Change::Pulled(policy, &login, now, &evidence, &[]));
