@@ -37,6 +37,38 @@ tests:
           - {labels: '{alertname="PullproofDown", instance="a"}', value: 1}
           - {labels: '{alertname="PullproofRuntimeDown", instance="c"}', value: 1}
 
+  - name: a daemon that is scraped by the chart's annotations is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="labelled", app_kubernetes_io_name="pullproof"}', values: 0x30}
+      - {series: 'up{job="kubernetes-pods", instance="seen"}', values: 1 1 0x28}
+      - {series: 'pullproof_build_info{job="kubernetes-pods", instance="seen"}', values: 1 1 stale}
+      - {series: 'up{job="kubernetes-pods", instance="other", app_kubernetes_io_name="web"}', values: 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="PullproofDown", instance="labelled"}', value: 1}
+          - {labels: '{alertname="PullproofDown", instance="seen"}', value: 1}
+
+  - name: settings that protect nothing are reported, and a short emergency is not
+    interval: 1m
+    input_series:
+      - {series: 'pullproof_protection_gap{instance="a", cause="never-verify"}', values: 1x70}
+      - {series: 'pullproof_protection_gap{instance="b", cause="all-namespaces-exempt"}', values: 1x70}
+      - {series: 'pullproof_protection_gap{instance="c", cause="mode-off"}', values: 1x10 0x60}
+      - {series: 'pullproof_protection_gap{instance="d", cause="mode-audit"}', values: 1x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="PullproofUnprotected", instance="a"}', value: 1}
+          - {labels: '{alertname="PullproofUnprotected", instance="b"}', value: 1}
+          - {labels: '{alertname="PullproofNotEnforcing", instance="d"}', value: 1}
+
   - name: trouble that lasts is reported, and trouble that passes is not
     interval: 1m
     input_series:

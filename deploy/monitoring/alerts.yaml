@@ -12,8 +12,30 @@ groups:
           summary: The kubelet on {{ $labels.instance }} is bypassing pullproof, or is down.
           description: Run `pullproof status` there, and check the kubelet's runtime endpoint.
 
+      - alert: PullproofUnprotected
+        expr: pullproof_protection_gap{cause=~"never-verify|all-namespaces-exempt|mode-off"} == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not protected ({{ $labels.cause }})."
+          description: pullproof refuses no pod there. Run `pullproof doctor` for the fix.
+
+      - alert: PullproofNotEnforcing
+        # Audit mode is how every rollout begins, so this only keeps a node from being forgotten.
+        expr: pullproof_protection_gap{cause=~"mode-audit|some-namespaces"} == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} is in audit mode, so it is not protected, or only in part."
+          description: Read `pullproof report` there, and then enforce.
+
       - alert: PullproofDown
-        expr: up{job=~".*pullproof.*"} == 0
+        # Targets that are found by their annotations share one job, such as `kubernetes-pods`.
+        # Ours are then known by the chart's pod label, or by having served our metrics.
+        expr: |
+          up{job=~".*pullproof.*"} == 0
+          or up{app_kubernetes_io_name="pullproof"} == 0
+          or (up == 0 and on (job, instance) last_over_time(pullproof_build_info[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:

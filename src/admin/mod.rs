@@ -2,6 +2,7 @@
 
 mod client;
 mod explain;
+mod lifecycle;
 mod node;
 mod offline;
 mod revoke;

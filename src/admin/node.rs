@@ -12,12 +12,13 @@ use tokio::time::timeout;
 use tonic::Status;
 
 use super::explain::Use;
+use super::lifecycle::Lifecycle;
 use super::views::{self, Lens};
 use crate::cluster::ApiState;
 use crate::guard::{Guard, LastEvents};
 use crate::ledger::ModeOverride;
 use crate::metrics::Gauges;
-use crate::policy::{Mode, Pod, Reason, Record};
+use crate::policy::{Gap, Mode, Pod, Protection, Record};
 use crate::proto::admin as api;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
@@ -26,13 +27,15 @@ const RUNTIME_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Node {
     pub guard: Arc<Guard>,
+    pub lifecycle: Arc<Lifecycle>,
     runtime_is_up: AtomicBool,
     config_error: Mutex<Option<String>>,
 }
 
 impl Node {
     pub fn new(guard: Arc<Guard>) -> Self {
-        Self { guard, runtime_is_up: AtomicBool::new(false), config_error: Mutex::default() }
+        let (runtime_is_up, config_error) = Default::default();
+        Self { lifecycle: Lifecycle::new(&guard), guard, runtime_is_up, config_error }
     }
 
     pub fn set_config_error(&self, error: Option<String>) {
@@ -63,6 +66,7 @@ impl Node {
                 state => Some(matches!(state, ApiState::Up)),
             },
             mode: guard.authorizer.mode(),
+            protection: self.protection(),
             mode_is_overridden: guard.ledger.mode_override().is_some(),
             config_is_current: self.config_error.lock().is_none(),
         }
@@ -96,6 +100,7 @@ impl Node {
                     .as_ref()
                     .and_then(|k| k.version)
                     .map(|version| version.to_string()),
+                own_check: kubelet.as_ref().and_then(|k| k.own_check()).map(|it| format!("{it:?}")),
                 pid: kubelet.map(|kubelet| kubelet.pid),
                 seconds_since_last_call: guard
                     .metrics
@@ -114,6 +119,7 @@ impl Node {
             mode: Some(self.mode_state()),
             counts: Some(self.counts()),
             daemon: Some(daemon),
+            protection: Some(views::protection(&self.protection())),
         }
     }
 
@@ -164,14 +170,12 @@ impl Node {
             .map(|millis| Timestamp::now().checked_add(Duration::from_millis(millis)));
         let until =
             until.transpose().map_err(|_| Status::invalid_argument("that time is too far off"))?;
+        let was = self.guard.authorizer.mode();
         self.guard.ledger.set_mode_override(mode.map(|mode| ModeOverride { mode, until }));
         self.guard.review_soon();
 
         let state = self.mode_state();
-        let lasting =
-            state.until.as_ref().map(|until| format!(" until {until}")).unwrap_or_default();
-        let how = if state.overridden { "overridden to" } else { "reset to" };
-        self.guard.reporter.note(Reason::ModeChanged, format!("{how} {}{lasting}", state.current));
+        self.lifecycle.mode_set(was, &state);
         if !self.guard.ledger.sync().await {
             return Err(Status::data_loss(format!(
                 "the mode is {} now, but could not be saved and ends with this run of the daemon; \
@@ -238,6 +242,12 @@ impl Node {
             self.guard.ledger.read_all(|_, record| lens.count(&mut counts, record))
         });
         counts
+    }
+
+    fn protection(&self) -> Protection {
+        let (authorizer, callers) = (&self.guard.authorizer, &self.guard.callers);
+        let bypass = (callers.kubelet_uses_both_services() != Some(true)).then_some(Gap::Bypassed);
+        authorizer.settings().rules.protection(authorizer.mode()).with(bypass)
     }
 
     fn mode_state(&self) -> api::ModeState {

@@ -14,7 +14,7 @@ use crate::guard::LastEvents;
 use crate::image::{ImageId, Reference};
 use crate::kubelet;
 use crate::ledger::{ModeOverride, StateDir};
-use crate::policy::{Change, Pod, PodUid, Policy, Reason, Record, Revocation, Rules};
+use crate::policy::{Change, Gap, Pod, PodUid, Policy, Reason, Record, Revocation, Rules};
 use crate::proto::admin as api;
 
 const EVENTS_READ: usize = 200;
@@ -66,7 +66,10 @@ impl Files {
     pub fn status(&self) -> api::StatusReply {
         let mut counts = api::Counts::default();
         self.records.values().for_each(|record| self.lens().count(&mut counts, record));
+        let mode = self.mode_override.map_or(self.config.mode, |live| live.mode);
+        let protection = self.rules.protection(mode).with(Some(Gap::DaemonDown));
         api::StatusReply {
+            protection: Some(views::protection(&protection)),
             version: env!("CARGO_PKG_VERSION").into(),
             node: self.config.node_name.clone().unwrap_or_else(kubelet::hostname),
             mode: Some(views::mode(&self.config, self.mode_override)),

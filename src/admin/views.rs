@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::image::{ImageId, Reference};
 use crate::ledger::ModeOverride;
-use crate::policy::{Holder, Policy, Proof, ProofState, Reason, Record, Standing};
+use crate::policy::{Gap, Holder, Policy, Proof, ProofState, Protection, Reason, Record, Standing};
 use crate::proto::admin as api;
 
 /// The rules and the moment by which records are read.
@@ -100,6 +100,30 @@ pub fn mode(config: &Config, live: Option<ModeOverride>) -> api::ModeState {
         overridden: live.is_some(),
         until: live.and_then(|live| live.until).map(time),
         enforce_namespaces: config.enforce_namespaces.iter().map(ToString::to_string).collect(),
+    }
+}
+
+pub fn protection(protection: &Protection) -> api::Protection {
+    let view = |gap: &Gap| api::Gap {
+        cause: gap.cause().into(),
+        why: gap.meaning().into(),
+        fix: gap.remedy().into(),
+    };
+    api::Protection {
+        state: protection.state().into(),
+        gaps: protection.0.iter().map(view).collect(),
+    }
+}
+
+impl api::Protection {
+    /// One plain sentence, without its full stop.
+    pub fn statement(&self) -> String {
+        let causes = Vec::from_iter(self.gaps.iter().map(|gap| gap.why.as_str())).join("; ");
+        match self.state.as_str() {
+            "protected" => "This node is protected".into(),
+            "partly-protected" => format!("This node is only PARTLY PROTECTED: {causes}"),
+            _ => format!("This node is NOT PROTECTED: {causes}"),
+        }
     }
 }
 

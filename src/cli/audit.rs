@@ -153,6 +153,9 @@ impl Printer {
                 Item::Torn { file, offset } => {
                     note(format_args!("passed over a torn line at byte {offset} of {file:?}"));
                 }
+                Item::Damaged(file) => {
+                    note(format_args!("passed over the end of {file:?}, which is damaged"));
+                }
             }
         }
         lines.truncate(self.limit - self.printed);

@@ -2,14 +2,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use serde_json::json;
 
 use super::locate::Locate;
-use super::output::{OutputArgs, print_json};
+use super::output::{OutputArgs, note, print_json};
 use crate::config::{Config, DEFAULT_PATH};
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
-    /// Say whether a configuration file is valid, before a reload
+    /// Say whether a configuration file is valid, and warn of settings that mislead
     #[command(after_help = "Example:\n  pullproof config check && systemctl reload pullproof")]
     Check {
         /// [default: /etc/pullproof/config.yaml]
@@ -35,13 +36,17 @@ impl ConfigCommand {
         match self {
             Self::Check { file, config, output } => {
                 let path = file.or(config).unwrap_or(DEFAULT_PATH.into());
-                let checked = Config::load(&path).map_err(anyhow::Error::from);
-                let checked =
-                    checked.and_then(|c| c.validate().with_context(|| path.display().to_string()));
+                let loaded = Config::load_with_text(&path).map_err(anyhow::Error::from);
+                let warnings = loaded.as_ref().map(|(_, text)| Config::warnings_in(text));
+                let warnings = warnings.unwrap_or_default();
+                let checked = loaded
+                    .and_then(|(it, _)| it.validate().with_context(|| path.display().to_string()));
                 if output.is_json() {
                     let error = checked.as_ref().err().map(|error| format!("{error:#}"));
-                    print_json(&serde_json::json!({ "valid": error.is_none(), "error": error }))?;
+                    let valid = error.is_none();
+                    print_json(&json!({ "valid": valid, "error": error, "warnings": warnings }))?;
                 } else if checked.is_ok() {
+                    warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
                     writeln!(io::stdout(), "{} is valid", path.display())?;
                 }
                 checked?;

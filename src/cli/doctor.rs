@@ -22,7 +22,8 @@ impl DoctorArgs {
         let file = self.locate.load().and_then(|file| Ok(file.validate().map(|()| file)?));
         let file_error = file.as_ref().err().map(|error| format!("{error:#}"));
         let running = self.locate.settings().await.map(|(config, _)| config);
-        let findings = examine(&running.or(file).unwrap_or_default(), file_error).await;
+        let config = running.or(file).unwrap_or_default();
+        let findings = examine(&config, file_error, self.locate.warnings()).await;
 
         if self.output.is_json() {
             print_json(&serde_json::json!({ "checks": findings }))?;

@@ -44,6 +44,12 @@ impl Locate {
         Ok(self.laid_over(file.unwrap_or_default()))
     }
 
+    /// What may mislead in the configuration file.
+    pub fn warnings(&self) -> Vec<String> {
+        let path = self.config.as_deref().unwrap_or(Path::new(config::DEFAULT_PATH));
+        Config::load_with_text(path).map(|(_, text)| Config::warnings_in(&text)).unwrap_or_default()
+    }
+
     /// The running daemon's settings, or else the file's. Also tells which.
     pub async fn settings(&self) -> anyhow::Result<(Config, bool)> {
         let Some(mut daemon) = self.connect()? else { return Ok((self.load()?, false)) };

@@ -1,8 +1,8 @@
 use super::locate::Locate;
-use super::output::{OutputArgs, heading};
+use super::output::{OutputArgs, heading, note};
 use super::status::describe_mode;
 use crate::config::Period;
-use crate::proto::admin::SetModeRequest;
+use crate::proto::admin::{SetModeRequest, StatusRequest};
 
 /// Override the configured mode, at once and across restarts. `off` is the emergency exit
 #[derive(clap::Args)]
@@ -32,10 +32,19 @@ impl ModeArgs {
             for_millis != Some(0),
             "--for 0 would end at once; leave it out for no end"
         );
-        let state =
-            self.locate.daemon()?.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
+        let mut daemon = self.locate.daemon()?;
+        let state = daemon.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
         self.output
             .print(&state, |state| heading(format!("The mode is {}.", describe_mode(state))))?;
+        if state.current == "off"
+            && let Ok(status) = daemon.status(StatusRequest {}).await
+            && status.into_inner().daemon.and_then(|it| it.kubelet?.own_check).is_some()
+        {
+            note(
+                "the kubelet's own credential check is still on, and may refuse pods; `pullproof \
+                 explain NAMESPACE/POD` says whether it does",
+            );
+        }
         Ok(())
     }
 }

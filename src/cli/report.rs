@@ -50,6 +50,7 @@ impl ReportArgs {
         let report = Report::of(&logs, &self.scope.filter())?;
         self.output.print(&report, |report| {
             print_findings(report)?;
+            print_gaps(&report.coverage)?;
             print_coverage(&report.coverage)
         })?;
         Ok(answer(!report.names_refusals()))
@@ -62,7 +63,8 @@ fn print_findings(report: &Report) -> io::Result<()> {
         return heading("The logs tell of no pod, so they cannot show what would be refused.");
     }
     if findings.is_empty() {
-        return heading("No pod in these logs was refused, or would be.");
+        let caveat = if report.coverage.complete { "" } else { " But they are incomplete." };
+        return heading(format_args!("No pod in these logs was refused, or would be.{caveat}"));
     }
     let skipped = usize::from(findings.iter().all(|finding| finding.cluster.is_none()));
     let header =
@@ -98,9 +100,17 @@ fn print_remedies(findings: &[Finding]) -> io::Result<()> {
     }
     if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
         heading("")?;
-        heading("unknown: enforcing would ask the registry, and its answer could not be foreseen")?;
+        heading("unknown: it could not be told whether the pod is refused; check its pull secret")?;
     }
     Ok(())
+}
+
+fn print_gaps(coverage: &Coverage) -> io::Result<()> {
+    if !coverage.complete {
+        heading("")?;
+        heading("This report is PARTIAL, so a pod that it does not name may still be refused:")?;
+    }
+    coverage.gaps.iter().try_for_each(|gap| heading(format_args!("  {}", gap.message)))
 }
 
 fn print_coverage(coverage: &Coverage) -> io::Result<()> {
@@ -108,7 +118,7 @@ fn print_coverage(coverage: &Coverage) -> io::Result<()> {
         (Some(from), Some(to)) => format!("{from:.0} to {to:.0}"),
         _ => "none".to_owned(),
     };
-    let mut facts = vec![
+    let facts = [
         ("Nodes", format!("{} ({})", coverage.nodes.len(), listed(&coverage.nodes))),
         ("Time", time),
         ("Modes", listed(&coverage.modes)),
@@ -121,13 +131,6 @@ fn print_coverage(coverage: &Coverage) -> io::Result<()> {
             ),
         ),
     ];
-    if coverage.unrecognized_lines > 0 {
-        let count = coverage.unrecognized_lines;
-        facts.push(("Ignored", format!("{count} of them, which only a later version understands")));
-    }
-    for file in &coverage.skipped_files {
-        facts.push(("Skipped", format!("{file}, which is compressed; pipe it in through zcat")));
-    }
     heading("")?;
     facts
         .iter()

@@ -5,7 +5,7 @@ use super::locate::{Locate, Source};
 use super::output::{OutputArgs, answer, field, heading, optional_field};
 use crate::proto::admin as api;
 
-/// Show the mode, runtime, kubelet, API and counts. Exits with 3 if the daemon is down
+/// Show whether the node is protected, and the state of each part. Exits with 3 if the daemon is down
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pullproof status\n  pullproof status -o json | jq .daemon.kubelet.comesThrough"
@@ -43,6 +43,9 @@ pub fn describe_mode(mode: &api::ModeState) -> String {
 fn print(status: api::StatusReply) -> io::Result<()> {
     let counts = status.counts.unwrap_or_default();
     heading(format_args!("pullproof {} on {}", status.version, status.node))?;
+    if let Some(protection) = &status.protection {
+        heading(format_args!("{}.", protection.statement()))?;
+    }
     field("mode", describe_mode(&status.mode.unwrap_or_default()))?;
     match status.daemon {
         Some(daemon) => print_daemon(daemon)?,
@@ -85,6 +88,8 @@ fn print_daemon(daemon: api::Daemon) -> io::Result<()> {
         }
     };
     field("kubelet", format_args!("{path} (version {version}, last call {last_call})"))?;
+    let own_check = |policy| format!("its own credential check is on too ({policy})");
+    optional_field("", kubelet.own_check.map(own_check))?;
     field(
         "API",
         daemon.api_error.map_or(daemon.api.clone(), |error| format!("{}: {error}", daemon.api)),

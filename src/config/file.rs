@@ -13,11 +13,17 @@ const MAX_BYTES: u64 = 1 << 20;
 impl Config {
     /// Reads a file. Call [`Config::validate`] once flags have been laid over it.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::load_with_text(path).map(|(config, _)| config)
+    }
+
+    /// Reads the file only once, since it may be a pipe.
+    pub fn load_with_text(path: &Path) -> Result<(Self, String), ConfigError> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
-        Self::parse(&bytes).map_err(|problem| ConfigError::Invalid { path: path.into(), problem })
+        let invalid = |problem| ConfigError::Invalid { path: path.into(), problem };
+        Ok((Self::parse(&bytes).map_err(invalid)?, String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     /// The `listen` line of a file that may be broken elsewhere.

@@ -1,10 +1,13 @@
 //! Settings: their keys, their defaults, and the YAML file that holds them.
 
+mod changes;
 mod error;
 mod file;
 mod kubelet_version;
 pub mod metrics_address;
+mod registries;
 mod values;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -16,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use error::ConfigError;
 pub use file::DEFAULT_PATH;
 pub use kubelet_version::Version;
+pub use registries::RegistrySettings;
 pub use values::{ByteSize, Endpoint, KubeconfigChoice, Period, SecretName};
 
 use crate::image::{Host, RepositoryPattern};
@@ -50,6 +54,7 @@ pub struct Config {
     pub outage_grace: Period,
     pub recheck_restarts: bool,
     pub verify: Verify,
+    #[serde(deserialize_with = "registries::deserialize")]
     pub registries: BTreeMap<Host, RegistrySettings>,
     pub trusted_registries: Vec<Host>,
     pub revocations: Vec<Revocation>,
@@ -134,15 +139,6 @@ impl Config {
         };
         Err(ConfigError::Conflict(problem))
     }
-}
-
-/// What differs for one registry host.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct RegistrySettings {
-    pub recheck_period: Option<Period>,
-    pub outage_grace: Option<Period>,
-    pub verify: Option<Verify>,
 }
 
 /// What takes the socket when the daemon keeps crashing.

@@ -18,7 +18,6 @@ use crate::audit::{AuditLog, AuditSettings};
 use crate::config::Config;
 use crate::guard::Guard;
 use crate::ledger::{Ledger, Moment, StateDir};
-use crate::policy::Mode;
 use crate::relay::{self, Listener, Upstream};
 use crate::runtime::{self, Channel, Runtime};
 use crate::{kubelet, metrics};
@@ -41,6 +40,8 @@ pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()
     let node = Arc::new(Node::new(build_guard(&config, &upstream)?));
     let guard = node.guard.clone();
 
+    node.lifecycle.started();
+    tokio::spawn(node.lifecycle.clone().keep_watching_override());
     tokio::spawn(guard.clone().keep_sweeping());
     match Listener::bind(&admin::socket_path(&config), &[]) {
         Ok(listener) => drop(tokio::spawn(admin::serve(listener, node.clone()))),
@@ -63,6 +64,7 @@ pub async fn run(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()
         }
     }
     guard.ledger.close().await;
+    node.lifecycle.stopped();
     guard.audit.close();
     Ok(())
 }
@@ -127,6 +129,7 @@ fn reload(node: &Node, loaded: anyhow::Result<Config>) {
         Ok(config) => config,
         Err(error) => {
             tracing::error!("the old settings stay: {error:#}");
+            node.lifecycle.reload_refused(&format!("{error:#}"));
             return node.set_config_error(Some(format!("{error:#}")));
         }
     };
@@ -142,12 +145,12 @@ fn reload(node: &Node, loaded: anyhow::Result<Config>) {
     warn_of_surprises(&applied);
     node.set_config_error(needs_restart.map(str::to_owned));
     node.guard.audit.reconfigure(audit_settings(&applied));
+    let was = node.guard.authorizer.mode();
     node.guard.reconfigure(applied);
+    node.lifecycle.reloaded(old, was, needs_restart);
     tracing::info!("the configuration is reloaded");
 }
 
 fn warn_of_surprises(config: &Config) {
-    if config.mode == Mode::Enforce && !config.enforce_namespaces.is_empty() {
-        tracing::warn!("every namespace is enforced: enforceNamespaces counts only in audit mode");
-    }
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
 }

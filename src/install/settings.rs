@@ -92,7 +92,7 @@ impl Settings {
             }
         };
         let config = parse(&text).with_context(|| name.display().to_string())?;
-        Ok(Self { text, config, warnings: Vec::new() })
+        Ok(Self { warnings: Config::warnings_in(&text), text, config })
     }
 
     fn choose_runtime(

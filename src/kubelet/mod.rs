@@ -4,6 +4,7 @@ mod docker_config;
 mod endpoints;
 mod flags;
 mod k3s;
+mod own_check;
 mod process;
 mod providers;
 mod settings;
@@ -19,6 +20,8 @@ pub use crate::config::Version;
 use docker_config::DockerConfig;
 pub use endpoints::Endpoints;
 use flags::Flags;
+pub use own_check::OWN_CHECK_BY_DEFAULT;
+use own_check::OwnCheck;
 use process::{Process, Program};
 pub use providers::ProviderMatch;
 use providers::Providers;
@@ -29,6 +32,7 @@ pub use yaml::ConfigError;
 use crate::credentials::keyring::Keyring;
 use crate::file_tree::Tree;
 use crate::image::Repository;
+use crate::policy::PreloadPolicy;
 
 /// For each of reading its files and asking its version. A booting node can be very slow.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -41,8 +45,7 @@ pub struct Kubelet {
     pub node_name: Option<String>,
     pub kubeconfig: Option<PathBuf>,
     pub pull_limits: PullLimits,
-    /// Whether Kubernetes' own check of cached images is on, where the settings say.
-    own_check: Option<bool>,
+    own_check: OwnCheck,
     providers: Providers,
     docker_config: DockerConfig,
 }
@@ -72,9 +75,9 @@ impl Kubelet {
         self.providers.find(repository)
     }
 
-    /// Whether it verifies credentials for cached images itself (KEP-2535).
-    pub fn has_own_check(&self) -> bool {
-        self.own_check.unwrap_or_else(|| self.version >= "1.35".parse().ok())
+    /// The policy by which it verifies credentials for cached images itself, if it does.
+    pub fn own_check(&self) -> Option<PreloadPolicy> {
+        self.own_check.policy_at(self.version)
     }
 
     fn of_process(process: &Process, root: &Path) -> Self {

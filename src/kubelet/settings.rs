@@ -3,11 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
 use serde_json::Value;
 
 use super::flags::Flags;
+use super::own_check::OwnCheck;
 use super::{ConfigError, yaml};
 use crate::file_tree::Tree;
+use crate::policy::PreloadPolicy;
 
 pub struct Settings {
     flags: Flags,
@@ -71,23 +74,32 @@ impl Settings {
             qps: qps.map_or(default.qps, f64::from),
             burst: burst.filter(|&burst| burst > 0).unwrap_or(default.burst),
             serial: match serial {
-                Some(text) => matches!(text.to_lowercase().as_str(), "true" | "t" | "1"),
+                Some(text) => is_true(&text),
                 None => max_parallel.is_none_or(|pulls| pulls < 2),
             },
             max_parallel,
         }
     }
 
-    pub fn own_check(&self) -> Option<bool> {
-        const GATE: &str = "KubeletEnsureSecretPulledImages";
-        if self.key("imagePullCredentialsVerificationPolicy").is_some_and(|p| p == "NeverVerify") {
-            return Some(false);
+    pub fn own_check(&self) -> OwnCheck {
+        let policy = self.key("imagePullCredentialsVerificationPolicy");
+        OwnCheck {
+            policy: policy
+                .and_then(|it| PreloadPolicy::from_str(&it, false).ok())
+                .unwrap_or_default(),
+            gate: self.feature_gate("KubeletEnsureSecretPulledImages"),
+            all_alpha: self.feature_gate("AllAlpha"),
+            all_beta: self.feature_gate("AllBeta"),
         }
+    }
+
+    fn feature_gate(&self, name: &str) -> Option<bool> {
         let gates = self.flags.all("feature-gates").flat_map(|gates| gates.split(','));
-        let flagged = gates.filter_map(|gate| gate.trim().strip_prefix(GATE)?.strip_prefix('='));
-        let in_layer = |layer: &yaml::Mapping| layer.get("featureGates")?.get(GATE)?.as_bool();
-        let flagged = flagged.last().map(|value| value.eq_ignore_ascii_case("true"));
-        flagged.or_else(|| self.layers.iter().rev().find_map(in_layer))
+        let flagged = gates.filter_map(|gate| gate.split_once('='));
+        let flagged = flagged.filter(|(gate, _)| gate.trim() == name).last();
+        let in_layer = |layer: &yaml::Mapping| layer.get("featureGates")?.get(name)?.as_bool();
+        let in_files = || self.layers.iter().rev().find_map(in_layer);
+        flagged.map(|(_, value)| is_true(value.trim())).or_else(in_files)
     }
 
     /// A setting that has both a flag and a top-level key.
@@ -103,6 +115,10 @@ impl Settings {
             other => Some(other.to_string()),
         }
     }
+}
+
+fn is_true(text: &str) -> bool {
+    matches!(text.to_lowercase().as_str(), "true" | "t" | "1")
 }
 
 /// Depth first in order of name, and not through links to folders.

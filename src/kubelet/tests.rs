@@ -57,6 +57,29 @@ fn a_bare_kubelet_has_the_defaults() {
 }
 
 #[test]
+fn its_own_check_follows_its_version_its_gates_and_its_policy() {
+    use PreloadPolicy::{AlwaysVerify, NeverVerifyPreloadedImages as Usual};
+    let (gate, key) = ("KubeletEnsureSecretPulledImages", "imagePullCredentialsVerificationPolicy");
+    for (version, flag, file, expected) in [
+        ("1.34", "", "", None),
+        ("1.35", "", "", Some(Usual)),
+        ("1.36", "", "KEY: AlwaysVerify", Some(AlwaysVerify)),
+        ("1.36", "GATE=true", "KEY: NeverVerify", None),
+        ("1.36", "", "featureGates: {GATE: false}", None),
+        ("1.36", "AllBeta=false", "", None),
+        ("1.36", "AllBeta=false,GATE=1", "featureGates: {GATE: false}", Some(Usual)),
+        ("1.33", "AllAlpha=true", "", Some(Usual)),
+        ("1.32", "AllAlpha=true", "", None),
+    ] {
+        let [flag, text] = [flag, file].map(|it| it.replace("GATE", gate).replace("KEY", key));
+        let node = Node::with(&[("k.yaml", &text)]);
+        let kubelet = node.kubelet(&format!("--config=/k.yaml --feature-gates={flag}"));
+        let kubelet = Kubelet { version: version.parse().ok(), ..kubelet };
+        assert_eq!(kubelet.own_check(), expected, "{version} {flag} {file}");
+    }
+}
+
+#[test]
 fn flags_are_read_in_every_spelling() {
     let node = Node::with(&[]);
     let kubelet = node.kubelet(

@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use crate::policy::Mode;
+use crate::policy::{Gap, Mode, Protection};
 
 pub const PREFIX: &str = "pullproof";
 
@@ -26,6 +26,7 @@ pub struct Gauges {
     /// `None` while the API server is not in use.
     pub api_is_up: Option<bool>,
     pub mode: Mode,
+    pub protection: Protection,
     pub mode_is_overridden: bool,
     pub config_is_current: bool,
 }
@@ -42,6 +43,10 @@ impl Gauges {
         let version = [("version", env!("CARGO_PKG_VERSION"))];
         registry.register("build", "The running version", Info::new(version));
         registry.register("mode", "1 for the mode in force", labelled("mode", modes));
+        let gaps = Gap::ALL.into_iter().filter(|gap| *gap != Gap::DaemonDown);
+        let gaps = gaps.map(|gap| (gap.cause(), self.protection.0.contains(&gap).into()));
+        let help = "1 for each cause that keeps the node from being protected";
+        registry.register("protection_gap", help, labelled("cause", gaps));
         registry.register("images", "Images in the ledger", labelled("standing", images));
         registry.register(
             "audit_dropped_lines",
@@ -61,6 +66,7 @@ impl Gauges {
             registry.register(name, help, ConstGauge::new(count));
         }
         for (name, help, state) in [
+            ("protected", "Whether the node is protected", Some(self.protection.is_full())),
             ("ledger_saving", "Whether the ledger reaches the disk", Some(self.ledger_is_saving)),
             ("runtime_up", "Whether the runtime answers", Some(self.runtime_is_up)),
             ("api_up", "Whether the API server answers", self.api_is_up),

@@ -94,6 +94,12 @@ pub fn append(path: &Path, text: impl AsRef<[u8]>) {
     file.write_all(text.as_ref()).unwrap();
 }
 
+pub fn gzip(text: &str) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(text.as_bytes()).unwrap();
+    packer.finish().unwrap()
+}
+
 pub fn pullproof(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
     command.env_clear().args(arguments.split_whitespace()).stdin(Stdio::null()).kill_on_drop(true);

@@ -81,6 +81,20 @@ async fn metrics_count_decisions_name_no_tenant_and_are_those_documented() {
 }
 
 #[tokio::test]
+async fn metrics_say_why_a_node_is_not_protected() {
+    let mut node = node();
+    node.daemon.config("policy: NeverVerify");
+    let scrape = wait_for(start_with_metrics(&mut node).await, "/metrics", "# EOF").await;
+    for sample in [
+        "pullproof_protected 0",
+        r#"pullproof_protection_gap{cause="never-verify"} 1"#,
+        r#"pullproof_protection_gap{cause="mode-off"} 0"#,
+    ] {
+        assert!(scrape.lines().any(|line| line == sample), "no {sample} in {scrape}");
+    }
+}
+
+#[tokio::test]
 async fn readiness_follows_the_runtime() {
     let mut node = node();
     let address = start_with_metrics(&mut node).await;

@@ -1,8 +1,10 @@
 //! The audit log, the commands that read it, and the metrics, tested on the real binary.
 
 mod follow;
+mod lifecycle;
 mod log;
 mod metrics;
+mod partial;
 mod report;
 mod tail;
 mod writing;

@@ -59,7 +59,9 @@ async fn pods_start_on_a_full_disk_and_the_gap_is_written_later() {
     node.daemon.stop().await;
     let lines = node.daemon.audit();
     assert_eq!(lines[0]["reason"], "lines-dropped");
-    assert_eq!(lines[0]["count"].as_u64().unwrap() + lines[1..].len() as u64, 5);
+    let (pods, start_and_stop) = (5, 2);
+    let total = lines[0]["count"].as_u64().unwrap() + lines[1..].len() as u64;
+    assert_eq!(total, pods + start_and_stop);
 }
 
 #[tokio::test]
@@ -111,7 +113,7 @@ async fn a_pod_in_a_retry_loop_does_not_flush_other_lines_out() {
         node.kubelet.create(&thief, &private.name).await.unwrap_err();
     }
     node.daemon.stop().await;
-    let lines = node.daemon.audit();
+    let lines = node.daemon.decisions();
     assert_eq!(lines[0]["pod"]["name"], "owner");
     let refusals = lines.iter().filter(|line| line["outcome"] == "refused");
     assert_eq!(refusals.map(|line| line["count"].as_u64().unwrap_or(1)).sum::<u64>(), 300);

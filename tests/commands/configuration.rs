@@ -64,3 +64,20 @@ async fn bad_settings_stop_the_start_with_the_cause_and_the_fix() {
         assert!(exit.contains(part), "{flag}: {exit}");
     }
 }
+
+#[tokio::test]
+async fn a_misleading_file_loads_and_check_and_doctor_warn_of_it() {
+    let text =
+        "revocations:\n- before: 2020-01-01T00:00:00Z\n  repository:\nexemptNamespaces: [ops]";
+    let it = Pulled::with_config(text).await;
+    let file = it.node.daemon.folder().join("config.yaml");
+    let check = ["config", "check", file.to_str().unwrap()];
+    let table = it.node.daemon.run(&check).await;
+    assert!(table.status.success() && table.stdout.contains("is valid"), "{table:?}");
+    let as_json = it.node.daemon.run(&[&check[..], &["-o", "json"]].concat()).await.stdout;
+    for said in [table.stderr, as_json, command(&it.node, &["doctor"]).await.stdout] {
+        for part in ["so it revokes everything", "leaves out kube-system"] {
+            assert_eq!(said.matches(part).count(), 1, "{part} in {said}");
+        }
+    }
+}

@@ -7,7 +7,7 @@ use super::{command, json};
 use crate::support::{Content, Flavour, Node};
 
 /// The check has this result, and this text in its message or fix.
-async fn assert_finds(node: &Node, check: &str, result: &str, text: &str) {
+pub async fn assert_finds(node: &Node, check: &str, result: &str, text: &str) {
     let report = json(node, &["doctor"]).await;
     let is_it = |found: &&Value| found["check"] == check;
     let found = report["checks"].as_array().unwrap().iter().find(is_it);

@@ -4,6 +4,7 @@ mod configuration;
 mod doctor;
 mod looking;
 mod modes;
+mod protection;
 mod revoking;
 
 use crate::support::{Exit, Node, Pulled};

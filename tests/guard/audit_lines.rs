@@ -20,7 +20,7 @@ async fn each_decision_and_pull_has_one_line_and_relayed_calls_have_none() {
     it.node.kubelet.remove(&friend).await;
     it.node.daemon.stop().await;
 
-    let lines = it.node.daemon.audit();
+    let lines = it.node.daemon.decisions();
     let summary: Vec<_> =
         lines.iter().map(|l| json!([l["event"], l["outcome"], l["reason"]])).collect();
     assert_eq!(

@@ -91,7 +91,7 @@ async fn both_api_versions_are_served_and_leave_no_audit_line() {
         assert!(node.runtime.log().iter().any(|call| call.path == path));
     }
     node.daemon.stop().await;
-    assert_eq!(node.daemon.audit(), [] as [serde_json::Value; 0]);
+    assert_eq!(node.daemon.decisions(), [] as [serde_json::Value; 0]);
 }
 
 #[tokio::test]

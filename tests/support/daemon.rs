@@ -175,6 +175,11 @@ impl Daemon {
         lines.map(|line| serde_json::from_str(line).expect("an audit line is JSON")).collect()
     }
 
+    /// The same, without the lines about the daemon itself or an image's arrival.
+    pub fn decisions(&self) -> Vec<Value> {
+        self.audit().into_iter().filter(|line| line["event"] != "admin").collect()
+    }
+
     /// Waits for a line that `wanted` accepts, and returns the latest.
     pub async fn audit_line(&self, wanted: impl Fn(&Value) -> bool) -> Value {
         soon(async {

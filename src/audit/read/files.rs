@@ -1,13 +1,14 @@
 //! A log and the files that it was rotated into, by us or by logrotate.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::gzip;
 use crate::audit::cannot;
 
 const COMPRESSED: [&str; 5] = ["gz", "zst", "xz", "bz2", "zip"];
@@ -20,6 +21,7 @@ pub struct LogFile {
     /// Names the file by its first line, which holds a unique ID. Unlike a path or an inode, that
     /// follows the content through a rename and a copy. `None` if there was no whole line.
     pub fingerprint: Option<u64>,
+    pub is_packed: bool,
 }
 
 impl LogFile {
@@ -29,8 +31,11 @@ impl LogFile {
         for _ in 0..LISTING_ATTEMPTS {
             files.clear();
             for path in readable(log)? {
-                match File::open(&path).and_then(|file| Ok((fingerprint(&file)?, file))) {
-                    Ok((fingerprint, file)) => files.push(Self { path, file, fingerprint }),
+                let is_packed = gzip::is_gzip(&path) && path.file_name() != log.file_name();
+                match File::open(&path).and_then(|it| Ok((fingerprint(&it, is_packed)?, it))) {
+                    Ok((fingerprint, file)) => {
+                        files.push(Self { path, file, fingerprint, is_packed });
+                    }
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                     Err(error) => return Err(cannot("read", &path, error)),
                 }
@@ -53,7 +58,14 @@ impl LogFile {
     }
 
     pub fn has_its_content(&self) -> bool {
-        fingerprint(&self.file).is_ok_and(|now| now == self.fingerprint)
+        self.is_packed || fingerprint(&self.file, false).is_ok_and(|now| now == self.fingerprint)
+    }
+
+    /// The text of a packed file, from its start.
+    pub fn unpacked(&self) -> io::Result<Box<dyn Read>> {
+        let mut file = self.file.try_clone()?;
+        file.rewind()?;
+        gzip::unpacked(file)
     }
 
     fn has_its_name(&self) -> bool {
@@ -62,17 +74,28 @@ impl LogFile {
     }
 }
 
-fn fingerprint(file: &File) -> io::Result<Option<u64>> {
-    let mut start = [0; FINGERPRINT_BYTES];
-    let length = file.read_at(&mut start, 0)?;
-    let blank = length - start[..length].trim_ascii_start().len();
-    let line_end = start[blank..length].iter().position(|byte| *byte == b'\n');
-    let end = line_end.map(|end| blank + end).or((length == start.len()).then_some(length));
-    Ok(end.map(|end| {
+fn fingerprint(file: &File, is_packed: bool) -> io::Result<Option<u64>> {
+    if !is_packed {
+        let mut start = [0; FINGERPRINT_BYTES];
+        let length = file.read_at(&mut start, 0)?;
+        return Ok(hash_first_line(&start[..length]));
+    }
+    let mut start = Vec::new();
+    // Damage is reported when the file is read.
+    gzip::unpacked(file)?.take(FINGERPRINT_BYTES as u64).read_to_end(&mut start).ok();
+    Ok(Some(hash_first_line(&start).unwrap_or(file.metadata()?.ino())))
+}
+
+fn hash_first_line(start: &[u8]) -> Option<u64> {
+    let length = start.len();
+    let blank = length - start.trim_ascii_start().len();
+    let line_end = start[blank..].iter().position(|byte| *byte == b'\n');
+    let end = line_end.map(|end| blank + end).or((length == FINGERPRINT_BYTES).then_some(length));
+    end.map(|end| {
         let mut hasher = DefaultHasher::new();
         hasher.write(&start[..end]);
         hasher.finish()
-    }))
+    })
 }
 
 /// The regular files among `log`, `log.1` and `log-20260101` and their compressed forms, oldest
@@ -99,15 +122,36 @@ pub fn family(log: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files.into_iter().map(|(_, path)| path).collect())
 }
 
-pub fn is_compressed(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| COMPRESSED.iter().any(|known| extension == *known))
+/// Whether it is compressed with something other than gzip.
+pub fn is_unsupported(path: &Path) -> bool {
+    let is_compressed = COMPRESSED.iter().any(|it| path.extension().is_some_and(|own| own == *it));
+    is_compressed && !gzip::is_gzip(path)
+}
+
+/// Each `log.N` that is not among `paths`, although `log` and `log.N+1` are.
+pub fn missing_rotations(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let bare = |path: &PathBuf| match gzip::is_gzip(path) || is_unsupported(path) {
+        true => path.with_extension(""),
+        false => path.clone(),
+    };
+    let present: BTreeSet<_> = paths.iter().map(bare).collect();
+    let newer = |path: &PathBuf| {
+        let number = path.extension()?.to_str()?.parse::<u16>().ok().filter(|it| *it > 1)?;
+        present.contains(&path.with_extension("")).then_some(())?;
+        Some(path.with_extension((number - 1).to_string()))
+    };
+    present.iter().filter_map(newer).filter(|path| !present.contains(path)).collect()
 }
 
 /// The log itself counts even if its name says that it is compressed.
 fn readable(log: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = family(log)?;
-    paths.retain(|path| !is_compressed(path) || path.file_name() == log.file_name());
-    Ok(paths)
+    let all = family(log)?;
+    let is_being_packed =
+        |path: &Path| gzip::is_gzip(path) && all.contains(&path.with_extension(""));
+    let is_readable = |path: &&PathBuf| {
+        !(is_unsupported(path) || is_being_packed(path)) || path.file_name() == log.file_name()
+    };
+    Ok(all.iter().filter(is_readable).cloned().collect())
 }
 
 /// Sorts the oldest first.

@@ -72,7 +72,7 @@ fn is_pod(wanted: &str, pod: &LinePod) -> bool {
 
 /// A moment, written as a time, a date in UTC, or how long ago it was.
 #[derive(Clone, Copy, Debug)]
-pub struct Since(Timestamp);
+pub struct Since(pub Timestamp);
 
 impl FromStr for Since {
     type Err = &'static str;

@@ -4,7 +4,7 @@ use serde::de::value::{Error, StrDeserializer};
 
 use crate::audit::{EventKind, Outcome};
 use crate::image::ImageId;
-use crate::policy::Reason;
+use crate::policy::{Mode, Reason};
 
 /// We write far shorter lines. A longer one is damage, and is not held in memory.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
@@ -62,6 +62,10 @@ impl Line {
 
     pub fn known_event(&self) -> Option<EventKind> {
         known(&self.event)
+    }
+
+    pub fn known_mode(&self) -> Option<Mode> {
+        known(&self.mode)
     }
 
     pub fn known_outcome(&self) -> Option<Outcome> {

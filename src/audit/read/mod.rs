@@ -4,15 +4,17 @@ mod backward;
 mod files;
 mod filter;
 mod forward;
+mod gzip;
 mod line;
 mod tail;
 
 use std::io;
 use std::path::Path;
 
-pub use files::{family, is_compressed};
+pub use files::{family, is_unsupported, missing_rotations};
 pub use filter::{Filter, ImageFilter, Since};
 pub use forward::Forward;
+pub use gzip::{is_damage, unpacked};
 pub use line::Line;
 pub use tail::{Backlog, Item, Tail};
 
@@ -22,13 +24,13 @@ use files::LogFile;
 const RECENT_BYTES: usize = 32 << 20;
 
 /// The last `limit` lines that `keep` accepts, newest last, from the last 32 MiB of the log and its
-/// rotated files. A log that is missing, or is not a file, has none.
+/// uncompressed rotated files. A log that is missing, or is not a file, has none.
 pub fn recent(log: &Path, limit: usize, keep: impl Fn(&Line) -> bool) -> io::Result<Vec<Line>> {
     let (mut lines, mut bytes) = (Vec::new(), 0);
     if super::Destination::of(log) != super::Destination::File {
         return Ok(lines);
     }
-    for file in LogFile::open_family(log)?.iter().rev() {
+    for file in LogFile::open_family(log)?.iter().rev().filter(|file| !file.is_packed) {
         let mut backward = Backward::new(&file.file, file.length()?);
         while lines.len() < limit
             && bytes < RECENT_BYTES

@@ -3,18 +3,20 @@
 //! It remembers how far it has read in each file by the file's fingerprint. Every kind of rotation
 //! is then the same: look at all the files again, and read on in each.
 
-use std::collections::HashMap;
-use std::io::{self, Seek, SeekFrom};
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::backward::Backward;
 use super::files::LogFile;
 use super::filter::Prefilter;
-use super::{Filter, Forward, Line};
+use super::{Filter, Forward, Line, gzip};
 
 /// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
 const OLD_LINES_TO_STOP: usize = 5000;
 const BATCH_LINES: usize = 1000;
+/// The offset in a packed file of which nothing more is wanted.
+const DONE: u64 = u64::MAX;
 
 pub struct Tail {
     log: PathBuf,
@@ -23,6 +25,8 @@ pub struct Tail {
     /// Held open, so that one that is removed or compressed can still be read to its end.
     files: Vec<LogFile>,
     offsets: HashMap<Option<u64>, u64>,
+    /// The packed file that is half read, since it cannot be opened at an offset.
+    unpacking: Option<Unpacking>,
     will_follow: bool,
 }
 
@@ -35,7 +39,12 @@ pub struct Backlog {
 
 pub enum Item {
     Line(Box<Line>),
-    Torn { file: PathBuf, offset: u64 },
+    Torn {
+        file: PathBuf,
+        offset: u64,
+    },
+    /// A packed file that could not be read to its end.
+    Damaged(PathBuf),
 }
 
 impl Tail {
@@ -52,6 +61,7 @@ impl Tail {
             prefilter,
             files,
             offsets: HashMap::new(),
+            unpacking: None,
             will_follow,
         };
         tail.offsets = tail.starting_offsets(backlog)?;
@@ -82,6 +92,19 @@ impl Tail {
         let mut offsets = HashMap::new();
         let (mut found, mut bytes, mut old_in_a_row) = (0, 0, 0);
         for (index, file) in self.files.iter().rev().enumerate() {
+            if file.is_packed {
+                let is_enough = found == backlog.lines
+                    || bytes > backlog.bytes
+                    || old_in_a_row >= OLD_LINES_TO_STOP;
+                let scan = match is_enough {
+                    true => Scan::default(),
+                    false => self.scan_packed(file, backlog.lines - found)?,
+                };
+                (found, bytes) = (found + scan.found, bytes.saturating_add(scan.bytes));
+                old_in_a_row = OLD_LINES_TO_STOP.min(old_in_a_row + scan.old);
+                offsets.insert(file.fingerprint, scan.start.unwrap_or(DONE));
+                continue;
+            }
             let end = file.length()?;
             let mut start = end;
             let mut backward = Backward::new(&file.file, end);
@@ -118,6 +141,34 @@ impl Tail {
         Ok(offsets)
     }
 
+    /// Finds the last `wanted` matching lines from the front.
+    fn scan_packed(&self, file: &LogFile, wanted: usize) -> io::Result<Scan> {
+        let (mut lines, mut scan) = (Forward::new(file.unpacked()?), Scan::default());
+        let (mut starts, mut damage) = (VecDeque::new(), None);
+        loop {
+            let raw = match lines.next_line() {
+                Ok(Some(raw)) => raw,
+                Ok(None) => break,
+                Err(error) if gzip::is_damage(&error) => {
+                    damage = Some(scan.bytes as u64);
+                    break;
+                }
+                Err(error) => return Err(error),
+            };
+            let is_ruled_out = self.filter.since.is_none() && self.prefilter.rules_out(raw.text);
+            match (!is_ruled_out).then(|| Line::parse(raw.text)).flatten() {
+                Some(line) if self.filter.accepts(&line) => {
+                    starts.push_back(scan.bytes as u64);
+                    starts.drain(..starts.len().saturating_sub(wanted));
+                }
+                Some(line) if self.filter.is_too_old(&line) => scan.old += 1,
+                _ => {}
+            }
+            scan.bytes += raw.length as usize;
+        }
+        Ok(Scan { start: starts.front().copied().or(damage), found: starts.len(), ..scan })
+    }
+
     fn read_held_files(&mut self) -> io::Result<Vec<Item>> {
         let newest = self.files.last().and_then(|file| file.fingerprint);
         for file in &self.files {
@@ -127,7 +178,14 @@ impl Tail {
             }
             let may_grow = self.will_follow && (newest.is_none() || fingerprint == newest);
             let offset = self.offsets.get(&fingerprint).copied().unwrap_or(0);
-            let (items, offset) = self.read_file(file, offset, may_grow)?;
+            let (items, offset) = if file.is_packed {
+                let mut unpacking = self.unpacking.take();
+                let read = self.read_packed(file, offset, &mut unpacking);
+                self.unpacking = unpacking;
+                read?
+            } else {
+                self.read_plain(file, offset, may_grow)?
+            };
             // If it was truncated meanwhile, the offset belongs to the copy, and so do the lines.
             if !file.has_its_content() {
                 break;
@@ -140,14 +198,53 @@ impl Tail {
         Ok(Vec::new())
     }
 
-    fn read_file(
+    fn read_plain(&self, file: &LogFile, offset: u64, may_grow: bool) -> io::Result<Batch> {
+        let mut batch = (Vec::new(), offset);
+        if offset != DONE {
+            (&file.file).seek(SeekFrom::Start(offset))?;
+            self.fill(&mut batch, file, &mut Forward::new(&file.file), may_grow)?;
+        }
+        Ok(batch)
+    }
+
+    fn read_packed(
         &self,
         file: &LogFile,
-        mut offset: u64,
+        offset: u64,
+        unpacking: &mut Option<Unpacking>,
+    ) -> io::Result<Batch> {
+        let mut batch = (Vec::new(), offset);
+        if offset == DONE {
+            return Ok(batch);
+        }
+        let read = match unpacking.take().filter(|(open, _)| *open == file.fingerprint) {
+            Some((_, lines)) => Ok(lines),
+            None => file.unpacked().and_then(|mut text| {
+                io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
+                Ok(Forward::new(text))
+            }),
+        };
+        let read = read.and_then(|mut it| self.fill(&mut batch, file, &mut it, false).map(|()| it));
+        let (mut items, offset) = batch;
+        match read {
+            Ok(lines) if items.len() == BATCH_LINES => {
+                *unpacking = Some((file.fingerprint, lines));
+                return Ok((items, offset));
+            }
+            Ok(_) => {}
+            Err(error) if gzip::is_damage(&error) => items.push(Item::Damaged(file.path.clone())),
+            Err(error) => return Err(error),
+        }
+        Ok((items, DONE))
+    }
+
+    fn fill(
+        &self,
+        (items, offset): &mut Batch,
+        file: &LogFile,
+        lines: &mut Forward<impl Read>,
         may_grow: bool,
-    ) -> io::Result<(Vec<Item>, u64)> {
-        (&file.file).seek(SeekFrom::Start(offset))?;
-        let (mut lines, mut items) = (Forward::new(&file.file), Vec::new());
+    ) -> io::Result<()> {
         while items.len() < BATCH_LINES
             && let Some(raw) = lines.next_line()?
             && (raw.is_whole || !may_grow)
@@ -156,11 +253,25 @@ impl Tail {
                 match Line::parse(raw.text) {
                     Some(line) if self.filter.accepts(&line) => items.push(Item::Line(line.into())),
                     Some(_) => {}
-                    None => items.push(Item::Torn { file: file.path.clone(), offset }),
+                    None => items.push(Item::Torn { file: file.path.clone(), offset: *offset }),
                 }
             }
-            offset += raw.length;
+            *offset += raw.length;
         }
-        Ok((items, offset))
+        Ok(())
     }
+}
+
+/// Some items, and the offset after them.
+type Batch = (Vec<Item>, u64);
+/// A packed file's fingerprint, and the rest of its lines.
+type Unpacking = (Option<u64>, Forward<Box<dyn Read>>);
+
+/// What a pass over a packed file found.
+#[derive(Default)]
+struct Scan {
+    start: Option<u64>,
+    found: usize,
+    bytes: usize,
+    old: usize,
 }

@@ -1,5 +1,6 @@
 //! Which workloads were refused or would be, from the logs of one node or many.
 
+mod coverage;
 mod history;
 mod sources;
 
@@ -11,9 +12,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::read::{Forward, is_compressed};
+use super::read::{Forward, is_damage, is_unsupported, missing_rotations};
 use super::{Filter, Line, Outcome, cannot};
 use crate::policy::Reason;
+pub use coverage::Coverage;
+use coverage::Survey;
 use history::{History, Trouble};
 
 #[derive(Debug, Serialize)]
@@ -44,44 +47,27 @@ pub struct Finding {
     pub last_seen: Timestamp,
 }
 
-/// What the report rests on, and what it could not see.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Coverage {
-    /// `CLUSTER/NODE` where the log names a cluster.
-    pub nodes: BTreeSet<String>,
-    pub modes: BTreeSet<String>,
-    pub from: Option<Timestamp>,
-    pub to: Option<Timestamp>,
-    pub lines: u64,
-    pub pods: usize,
-    pub unknown_pods: usize,
-    pub dropped_lines: u64,
-    pub unreadable_lines: u64,
-    /// Lines with an event or an outcome that this version does not know.
-    pub unrecognized_lines: u64,
-    pub skipped_files: Vec<String>,
-}
-
 impl Report {
     /// Each of `logs` is a log with its rotated files, a folder of logs, or `-`.
     pub fn of(logs: &[PathBuf], filter: &Filter) -> io::Result<Self> {
-        let (compressed, readable): (Vec<_>, Vec<_>) =
-            sources::find(logs)?.into_iter().partition(|path| is_compressed(path));
-        let mut tally = Tally::default();
-        for path in &readable {
-            let read = sources::open(path).and_then(|reader| tally.read(reader, filter));
-            read.map_err(|error| cannot("read", path, error))?;
+        let paths = sources::find(logs)?;
+        let (mut tally, mut whole_files) = (Tally::default(), 0);
+        for path in &paths {
+            let read = (!is_unsupported(path))
+                .then(|| sources::open(path).and_then(|reader| tally.read(reader, filter)));
+            match read {
+                Some(Ok(())) => whole_files += 1,
+                Some(Err(error)) if !is_damage(&error) => return Err(cannot("read", path, error)),
+                _ => tally.survey.coverage.skipped_files.push(path.display().to_string()),
+            }
         }
-        let skipped = compressed.iter().map(|path| path.display().to_string());
-        tally.coverage.skipped_files = skipped.collect();
-        if !tally.has_audit_lines && (tally.coverage.unreadable_lines > 0 || readable.is_empty()) {
-            let fix =
-                "name the files that pullproof wrote, and pipe compressed ones in through zcat";
+        let has_other_text = tally.survey.coverage.unreadable_lines > 0;
+        if !tally.has_audit_lines && (has_other_text || whole_files == 0) {
+            let fix = "name the files that pullproof wrote, as plain text or packed with gzip";
             let message = format!("found no audit lines in {logs:?}; {fix}");
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
-        Ok(tally.finish())
+        Ok(tally.finish(filter, &missing_rotations(&paths)))
     }
 
     pub fn names_refusals(&self) -> bool {
@@ -96,38 +82,41 @@ struct Tally {
     event_ids: HashSet<u64>,
     pods: HashMap<u64, History>,
     has_audit_lines: bool,
-    coverage: Coverage,
+    survey: Survey,
 }
 
 impl Tally {
     fn read(&mut self, reader: impl Read, filter: &Filter) -> io::Result<()> {
         let mut lines = Forward::new(reader);
+        self.survey.begin_file();
         while let Some(raw) = lines.next_line()? {
             let Some(line) = Line::parse(raw.text) else {
-                self.coverage.unreadable_lines += u64::from(!raw.is_blank());
+                self.survey.coverage.unreadable_lines += u64::from(!raw.is_blank());
                 continue;
             };
             self.has_audit_lines = true;
+            self.survey.note_age(&line);
             if !filter.is_too_old(&line)
                 && (line.id.is_empty() || self.event_ids.insert(self.hasher.hash_one(&line.id)))
             {
-                self.coverage.add(&line);
+                self.survey.add(&line);
                 if line.pod.is_some() && filter.accepts(&line) {
                     let pod = self.hasher.hash_one((&line.cluster, &line.node, &line.pod));
-                    self.pods.entry(pod).or_default().add(line, self.coverage.lines, &self.hasher);
+                    let sequence = self.survey.coverage.lines;
+                    self.pods.entry(pod).or_default().add(line, sequence, &self.hasher);
                 }
             }
         }
         Ok(())
     }
 
-    fn finish(mut self) -> Report {
+    fn finish(mut self, filter: &Filter, missing: &[PathBuf]) -> Report {
         let mut findings = BTreeMap::new();
-        self.coverage.pods = self.pods.len();
+        self.survey.coverage.pods = self.pods.len();
         for history in self.pods.values() {
             let troubles = history.troubles();
             let is_unknown = troubles.iter().any(|trouble| trouble.outcome == Outcome::Unknown);
-            self.coverage.unknown_pods += usize::from(is_unknown);
+            self.survey.coverage.unknown_pods += usize::from(is_unknown);
             for finding in troubles.iter().map(|t| Finding::new(t, history.workload.as_deref())) {
                 if let Some(same) = findings.get_mut(&finding.key()) {
                     Finding::merge(same, finding);
@@ -136,7 +125,8 @@ impl Tally {
                 }
             }
         }
-        Report { findings: findings.into_values().collect(), coverage: self.coverage }
+        let coverage = self.survey.finish(filter, missing);
+        Report { findings: findings.into_values().collect(), coverage }
     }
 }
 
@@ -169,26 +159,5 @@ impl Finding {
         self.pods.extend(other.pods);
         self.nodes.extend(other.nodes);
         self.last_seen = self.last_seen.max(other.last_seen);
-    }
-}
-
-impl Coverage {
-    fn add(&mut self, line: &Line) {
-        self.lines += 1;
-        self.from = Some(self.from.map_or(line.time, |from| from.min(line.time)));
-        self.to = self.to.max(Some(line.time));
-        self.nodes.insert(match &line.cluster {
-            Some(cluster) => format!("{cluster}/{}", line.node),
-            None => line.node.clone(),
-        });
-        if line.pod.is_some() && !self.modes.contains(&line.mode) {
-            self.modes.insert(line.mode.clone());
-        }
-        if line.known_reason() == Some(Reason::LinesDropped) {
-            self.dropped_lines = self.dropped_lines.saturating_add(line.count.unwrap_or(1));
-        }
-        if line.known_event().is_none() || line.known_outcome().is_none() {
-            self.unrecognized_lines += 1;
-        }
     }
 }

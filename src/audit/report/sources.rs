@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::audit::cannot;
-use crate::audit::read::family;
+use crate::audit::read::{family, unpacked};
 
 const STDIN: &str = "-";
 
@@ -20,7 +20,7 @@ pub fn find(logs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
 }
 
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == STDIN { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    if path == STDIN { unpacked(io::stdin()) } else { unpacked(File::open(path)?) }
 }
 
 fn add(log: &Path, paths: &mut Vec<PathBuf>) -> io::Result<()> {

@@ -3,6 +3,7 @@
 mod disk;
 mod exposure;
 mod finding;
+mod protection;
 mod routing;
 
 pub use finding::{Finding, Verdict};
@@ -13,10 +14,16 @@ use crate::proto::admin as api;
 use finding::Check;
 
 /// `file_error` says what is wrong with the configuration file, if anything is.
-pub async fn examine(config: &Config, file_error: Option<String>) -> Vec<Finding> {
+pub async fn examine(
+    config: &Config,
+    file_error: Option<String>,
+    file_warnings: Vec<String>,
+) -> Vec<Finding> {
     let status = services::status(config).await.unwrap_or_default();
     let reload_error = status.daemon.as_ref().and_then(|daemon| daemon.config_error.clone());
-    let mut findings = vec![settings(file_error, reload_error), service(&status)];
+    let mut findings = vec![settings(file_error, reload_error)];
+    findings.extend(surprises(config, file_warnings));
+    findings.push(service(&status));
     if let Some(daemon) = &status.daemon {
         findings.push(mode(&status.mode.clone().unwrap_or_default()));
         findings.extend(routing::through_us(config, daemon).await);
@@ -25,7 +32,23 @@ pub async fn examine(config: &Config, file_error: Option<String>) -> Vec<Finding
     findings.push(routing::at_next_start(config).await);
     findings.push(disk::permissions(config));
     findings.push(disk::space(config, status.daemon.as_ref()));
+    // Asked again, since the kubelet has had time to make its first calls.
+    findings.extend(protection::findings(&services::status(config).await.unwrap_or(status)).await);
     findings
+}
+
+/// Flags, or a file that was edited since the last reload, make the two differ.
+fn surprises(in_force: &Config, mut warnings: Vec<String>) -> Vec<Finding> {
+    for warning in in_force.warnings() {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    let finding = |warning: &String| {
+        let (message, fix) = warning.rsplit_once("; ").unwrap_or((warning, "correct the file"));
+        Check("settings").warn(message, fix)
+    };
+    warnings.iter().map(finding).collect()
 }
 
 fn settings(file_error: Option<String>, reload_error: Option<String>) -> Finding {

@@ -10,7 +10,6 @@ use crate::install::record::State;
 use crate::install::settings::{self, CRIO_ENDING};
 use crate::install::systemctl::Systemd;
 use crate::install::{Record, Target, plan, services};
-use crate::kubelet::Kubelet;
 use crate::proto::admin as api;
 
 /// A kubelet asks for the image file system's size every 10 s.
@@ -25,9 +24,6 @@ pub async fn through_us(config: &Config, daemon: &api::Daemon) -> Vec<Finding> {
         findings.push(crio_socket(config));
     }
     findings.push(kubelet(config, &kubelet_state).await);
-    if let Some(pid) = kubelet_state.pid.filter(|_| kubelet_state.connected) {
-        findings.extend(Kubelet::identify(pid, 0).await.as_ref().map(own_check));
-    }
     findings
 }
 
@@ -111,15 +107,4 @@ async fn kubelet(config: &Config, state: &api::KubeletState) -> Finding {
             ),
         )
     }
-}
-
-fn own_check(kubelet: &Kubelet) -> Finding {
-    let check = Check("kubelet-check");
-    if !kubelet.has_own_check() {
-        return check.ok("Kubernetes' own check of cached images is off");
-    }
-    check.warn(
-        "Kubernetes' own check is on too, and may pull or refuse where pullproof would not",
-        "keep both, or set the kubelet's imagePullCredentialsVerificationPolicy to NeverVerify",
-    )
 }
