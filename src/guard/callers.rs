@@ -88,7 +88,11 @@ impl Caller {
         known.await.ok()?.clone()
     }
 
+    pub fn known_kubelet(&self) -> Option<&Kubelet> {
+        self.kubelet.get()?.as_deref()
+    }
+
     pub fn is_known_kubelet(&self) -> bool {
-        matches!(self.kubelet.get(), Some(Some(_)))
+        self.known_kubelet().is_some()
     }
 }

@@ -9,6 +9,7 @@ mod credentials;
 mod cri;
 mod dispatch;
 mod inventory;
+mod own_check;
 mod prover;
 mod reporter;
 mod request;

@@ -31,6 +31,30 @@ impl Reporter {
     }
 
     pub fn report(&self, event: Event) {
+        let by_kubelet = self.refusal_by_kubelet(&event);
+        [event].into_iter().chain(by_kubelet).for_each(|event| self.record(event));
+    }
+
+    /// A failed pull of an image that we had called present: only the kubelet's check asks for one.
+    fn refusal_by_kubelet(&self, event: &Event) -> Option<Event> {
+        let has_failed = (event.event, event.outcome) == (EventKind::Pull, Outcome::Failed);
+        if !has_failed || event.reason == Reason::Cancelled {
+            return None;
+        }
+        let (_, Reason::KubeletCheck) = self.inventory.pods.latest_like(event)? else {
+            return None;
+        };
+        let cause = event.detail.as_deref().unwrap_or(event.reason.meaning());
+        let detail = Some(format!("it pulled the cached image again, which failed: {cause}"));
+        Some(Event {
+            outcome: Outcome::Refused,
+            reason: Reason::KubeletCheck,
+            detail,
+            ..event.clone()
+        })
+    }
+
+    fn record(&self, event: Event) {
         self.metrics.decision(event.event, event.outcome, event.reason);
         self.inventory.pods.note_event(&event);
         self.audit.write(event);

@@ -73,6 +73,10 @@ impl Policy<'_> {
         proof.is_some_and(|proof| self.proof_state(proof, record) == ProofState::Fresh)
     }
 
+    fn refuses(self, mode: Mode, pod: &Pod, record: &Record) -> bool {
+        mode == Mode::Enforce && matches!(self.gate(Some(pod), record), Verdict::Refuse(_))
+    }
+
     /// The verdict as an operator is told it. `trouble` is what last went wrong for this pod and
     /// image, which says more than the gate can: it holds the registry's answer.
     pub fn explain(
@@ -82,7 +86,14 @@ impl Policy<'_> {
         record: &Record,
         trouble: Option<(Outcome, Reason)>,
     ) -> (Outcome, Reason) {
-        let (foreseen, latest) = trouble.unzip();
+        let is_kubelets = |(_, reason): &(Outcome, Reason)| *reason == Reason::KubeletCheck;
+        if let Some(by_kubelet) = trouble.filter(is_kubelets)
+            && !record.has_passed_kubelet(pod)
+            && !self.refuses(mode, pod, record)
+        {
+            return by_kubelet;
+        }
+        let (foreseen, latest) = trouble.filter(|it| !is_kubelets(it)).unzip();
         let foreseen = foreseen.filter(|it| matches!(it, Outcome::WouldRefuse | Outcome::Unknown));
         let verdict = match (mode, foreseen) {
             (Mode::Audit, Some(_)) => self.forecast_replacement(Some(pod), record),

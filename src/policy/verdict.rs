@@ -82,7 +82,7 @@ impl Reason {
             Self::UnknownCheckpointBase => {
                 "the image is a checkpoint whose base image is not known"
             }
-            Self::KubeletCheck => "the kubelet's own credential check may refuse the pod",
+            Self::KubeletCheck => "the kubelet's own check, not pullproof, wants credentials",
             Self::UnknownOrigin => "it cannot be told whether the image was pulled or loaded",
             Self::DeclaredPreloaded => "the operator declared the image preloaded",
             Self::Started => "pullproof started",
@@ -115,6 +115,11 @@ impl Reason {
             Self::BorrowedDigest => {
                 "Push the whole image to that registry, or ask the node's operator to list the \
                  registry in trustedRegistries."
+            }
+            Self::KubeletCheck => {
+                "Give the pod an imagePullSecret that can pull the image, and an imagePullPolicy \
+                 other than Never. pullproof's modes and exemptions do not apply to that check; \
+                 only imagePullCredentialsVerificationPolicy in the kubelet's configuration does."
             }
             Self::UnreadableRequest => "The client must send one uncompressed CRI message.",
             _ => return None,

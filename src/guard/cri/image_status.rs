@@ -11,6 +11,7 @@ use crate::guard::authorizer::Authorizer;
 use crate::guard::callers::Caller;
 use crate::guard::credentials::CredentialSources;
 use crate::guard::inventory::{Inventory, Nudge};
+use crate::guard::own_check::OwnCheckWatch;
 use crate::guard::prover::{Patience, Prover};
 use crate::guard::reporter::Reporter;
 use crate::guard::request::ImageRequest;
@@ -21,6 +22,7 @@ use crate::relay::Reply;
 use crate::runtime;
 
 pub struct StatusHandler {
+    pub own_check: OwnCheckWatch,
     pub pacer: Arc<Pacer>,
     pub prover: Arc<Prover>,
     pub reporter: Arc<Reporter>,
@@ -51,11 +53,13 @@ impl StatusHandler {
         let Some(image) = found.and_then(runtime::image_from) else { return reply };
         pods.note_name(uid, image.id, &request.name);
         if mode != Mode::Enforce {
+            self.own_check.note_present(caller, request, image.id);
             return reply;
         }
 
         let kubelet = caller.kubelet().await;
         let Some((nudge, reason)) = self.needs_nudge(&mut request, &image).await else {
+            self.own_check.note_present(caller, request, image.id);
             return reply;
         };
         // A pod that did not pull last time (Never, or backing off) gets no share of the rate.

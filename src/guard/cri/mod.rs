@@ -18,6 +18,7 @@ use super::authorizer::Authorizer;
 use super::callers::Caller;
 use super::credentials::CredentialSources;
 use super::inventory::Inventory;
+use super::own_check::OwnCheckWatch;
 use super::prover::Prover;
 use super::reporter::Reporter;
 use crate::audit::{Event, EventKind, Outcome};
@@ -60,6 +61,12 @@ impl Handlers {
         };
         Self {
             status: StatusHandler {
+                own_check: OwnCheckWatch {
+                    reporter: reporter.clone(),
+                    inventory: inventory.clone(),
+                    credentials: credentials.clone(),
+                    authorizer: authorizer.clone(),
+                },
                 pacer: pacer.clone(),
                 prover: prover.clone(),
                 reporter: reporter.clone(),

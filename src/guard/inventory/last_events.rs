@@ -21,6 +21,10 @@ pub struct LastEvent {
 }
 
 impl LastEvents {
+    pub fn about(&self, name: &str) -> Option<&LastEvent> {
+        self.0.iter().rfind(|seen| Reference::same_name(&seen.name, name))
+    }
+
     pub fn note(&mut self, event: &Event) {
         let Some(image) = &event.image else { return };
         let is_same = |seen: &LastEvent| {
@@ -42,8 +46,11 @@ impl LastEvents {
             detail: event.detail.clone(),
         };
         // Each retry starts with a nudge, which says less than the registry's last answer did.
-        let says_more =
-            |earlier: &LastEvent| event.outcome == Outcome::Nudged && earlier.detail.is_some();
+        let says_more = |earlier: &LastEvent| {
+            event.outcome == Outcome::Nudged
+                && earlier.detail.is_some()
+                && earlier.reason != Reason::KubeletCheck
+        };
         self.0.reserve_exact(1);
         self.0.push(earlier.filter(says_more).unwrap_or(latest));
     }

@@ -10,9 +10,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::last_events::{LastEvents, MAX_IMAGES_PER_POD};
-use crate::audit::Event;
+use crate::audit::{Event, Outcome};
 use crate::image::ImageId;
-use crate::policy::{Holder, Pod, PodUid};
+use crate::policy::{Holder, Pod, PodUid, Reason};
 use crate::runtime::Sandbox;
 
 /// More pods than any node runs at once. Above it, pods without a sandbox are forgotten early.
@@ -110,6 +110,12 @@ impl PodTable {
         if let Some(uid) = event.pod.as_ref().and_then(|pod| PodUid::new(&pod.uid)) {
             self.with(&uid, |entry| entry.last_events.note(event));
         }
+    }
+
+    /// What last happened to the pod and image that this event is about.
+    pub fn latest_like(&self, event: &Event) -> Option<(Outcome, Reason)> {
+        let (uid, name) = (PodUid::new(&event.pod.as_ref()?.uid)?, &event.image.as_ref()?.name);
+        self.with(&uid, |entry| entry.last_events.about(name).map(|it| (it.outcome, it.reason)))?
     }
 
     /// The pod of that name that the kubelet spoke of last, and what happened to its images.
