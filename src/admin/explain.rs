@@ -5,7 +5,7 @@ use tonic::Status;
 use super::views::Lens;
 use crate::audit::Outcome;
 use crate::guard::{LastEvent, LastEvents};
-use crate::image::{ImageId, Reference};
+use crate::image::ImageId;
 use crate::policy::{Basis, Mode, Pod, Reason, Record};
 use crate::proto::admin as api;
 
@@ -52,9 +52,9 @@ impl Lens<'_> {
         record_of: impl Fn(ImageId) -> Record,
     ) -> api::ExplainReply {
         let explain = |used: Use| {
-            let is_about = |seen: &&LastEvent| Reference::same_name(&seen.name, &used.name);
-            let trouble =
-                last_events.0.iter().rfind(is_about).filter(|s| s.outcome != Outcome::Allowed);
+            let is_trouble =
+                |seen: &&LastEvent| !matches!(seen.outcome, Outcome::Allowed | Outcome::Noted);
+            let trouble = last_events.about(&used.name).filter(is_trouble);
             let record = used.id.map(&record_of);
             self.container(pod, mode, used, record.as_ref(), trouble)
         };

@@ -20,12 +20,17 @@ const KUBELET_FLAGS: [&str; 4] = [
 /// Runs the calling test again in a process that has a kubelet's command line and a folder of its
 /// own. Only there does it return a site, whose daemon is not yet started.
 pub fn as_kubelet(provider: serde_json::Value) -> Option<Site> {
+    as_kubelet_with(&[], provider)
+}
+
+pub fn as_kubelet_with(more_flags: &[&str], provider: serde_json::Value) -> Option<Site> {
     if std::env::args().next().unwrap() != "kubelet" {
         let folder = TempDir::new().unwrap();
         let output = Command::new(std::env::current_exe().unwrap())
             .arg0("kubelet")
             .args(["--include-ignored", "--exact", std::thread::current().name().unwrap(), "--"])
             .args(KUBELET_FLAGS)
+            .args(more_flags)
             .current_dir(&folder)
             .env("HOME", folder.path())
             .output()

@@ -4,6 +4,7 @@ mod configuration;
 mod doctor;
 mod looking;
 mod modes;
+mod own_check;
 mod protection;
 mod revoking;
 

@@ -90,8 +90,10 @@ impl History {
 fn trouble<'a>(steps: &[&'a Step]) -> Option<Trouble<'a>> {
     // A pull that we did not cause would have failed without us.
     let ours = steps.iter().find(|step| step.outcome != Outcome::Failed)?;
-    if matches!(ours.outcome, Outcome::WouldRefuse | Outcome::Unknown) {
-        let cause = ours.line.as_deref()?;
+    let cause = ours.line.as_deref()?;
+    if matches!(ours.outcome, Outcome::WouldRefuse | Outcome::Unknown)
+        || cause.known_reason() == Some(Reason::KubeletCheck)
+    {
         return Some(Trouble { outcome: ours.outcome, cause, last_seen: cause.time });
     }
     // A pod in back-off is nudged again and again, but the registry's answer says more.
