@@ -19,6 +19,9 @@ pub struct Record {
     /// For an image that came without a pull, the repositories it had then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) preloaded: Option<BTreeSet<Repository>>,
+    /// It was preloaded until the operator revoked that. Only explanations depend on this.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) preload_revoked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) doubt: Option<Doubt>,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -60,6 +63,10 @@ impl Record {
 
     pub fn is_preloaded(&self) -> bool {
         self.preloaded.is_some()
+    }
+
+    pub fn has_lost_preload_to_revocation(&self) -> bool {
+        self.preload_revoked && !self.is_preloaded()
     }
 
     pub fn proofs(&self) -> &[Proof] {

@@ -160,6 +160,7 @@ impl Record {
         self.end_adoption();
         // A name that it gets later must not bring the exemption back.
         self.doubt.take_if(|doubt| *doubt == Doubt::Nameless);
+        self.preload_revoked |= self.is_preloaded();
         self.preloaded.take().is_some()
     }
 }
