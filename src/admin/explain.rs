@@ -2,6 +2,7 @@
 
 use tonic::Status;
 
+use super::restriction::Restriction;
 use super::views::Lens;
 use crate::audit::Outcome;
 use crate::guard::{LastEvent, LastEvents};
@@ -94,7 +95,7 @@ impl Lens<'_> {
             _ => reason.meaning().into(),
         };
         let proof = record.and_then(|it| Some(self.proof(self.0.proof_behind(Some(pod), it)?, it)));
-        api::ContainerExplanation {
+        let mut explanation = api::ContainerExplanation {
             container: used.container,
             image: used.name,
             image_id: used.id.map(|id| id.to_string()),
@@ -103,6 +104,32 @@ impl Lens<'_> {
             why,
             proof,
             fix: reason.remedy().map(str::to_owned),
+        };
+        let is_unproven = verdict != Some(Outcome::Allowed)
+            && !matches!(reason, Reason::KubeletCheck | Reason::ProofExpired);
+        let image = used.id.zip(record).filter(|_| is_unproven);
+        if let Some(restriction) = image.and_then(|(id, it)| Restriction::of(self.0, id, it)) {
+            explanation.trace_to(restriction, reason);
         }
+        explanation
+    }
+}
+
+impl api::ContainerExplanation {
+    /// An image that was loaded is often in no registry, so a failed pull is only a symptom.
+    fn trace_to(&mut self, restriction: Restriction, latest: Reason) {
+        use Reason::{Cancelled, NoProof, NotFound, Outage};
+        let otherwise = match restriction.reason {
+            Some(reason) if matches!(latest, NoProof | Outage | NotFound | Cancelled) => {
+                (self.reason, self.why) = (reason.to_string(), restriction.why);
+                NoProof.remedy()
+            }
+            _ => {
+                self.why = format!("{}; {}", self.why, restriction.why);
+                latest.remedy()
+            }
+        };
+        let otherwise = otherwise.map(|remedy| format!(" Otherwise: {remedy}")).unwrap_or_default();
+        self.fix = Some(restriction.fix + &otherwise);
     }
 }

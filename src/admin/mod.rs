@@ -5,6 +5,8 @@ mod explain;
 mod lifecycle;
 mod node;
 mod offline;
+mod preload;
+mod restriction;
 mod revoke;
 mod server;
 mod views;

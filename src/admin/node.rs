@@ -14,11 +14,13 @@ use tonic::Status;
 use super::explain::Use;
 use super::lifecycle::Lifecycle;
 use super::views::{self, Lens};
+use crate::audit::{Event, EventImage, EventKind, Outcome};
 use crate::cluster::ApiState;
 use crate::guard::{Guard, LastEvents};
+use crate::image::Reference;
 use crate::ledger::ModeOverride;
 use crate::metrics::Gauges;
-use crate::policy::{Gap, Mode, Pod, Protection, Record};
+use crate::policy::{Gap, Mode, Pod, Protection, Reason, Record};
 use crate::proto::admin as api;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
@@ -186,6 +188,22 @@ impl Node {
         Ok(state)
     }
 
+    /// Logs something that the operator did to one image.
+    pub(super) fn note_about_image(
+        &self,
+        reason: Reason,
+        names: &[String],
+        id: &str,
+        detail: String,
+    ) {
+        let name = names.first().map_or(id, String::as_str).to_owned();
+        let repository = name.parse::<Reference>().ok().map(|name| name.repository);
+        let image = Some(EventImage { name, id: id.parse().ok(), repository });
+        let event =
+            Event::new(self.guard.authorizer.mode(), EventKind::Admin, Outcome::Noted, reason);
+        self.guard.reporter.report(Event { image, detail: Some(detail), ..event });
+    }
+
     /// Its containers tell the image that a pod runs, and its spec the ones that it waits for.
     async fn uses_of(&self, pod: &Pod, last_events: &LastEvents) -> Vec<Use> {
         let guard = &self.guard;
@@ -254,7 +272,7 @@ impl Node {
         views::mode(&self.guard.authorizer.settings().config, self.guard.ledger.mode_override())
     }
 
-    fn with_lens<T>(&self, look: impl FnOnce(&Lens) -> T) -> T {
+    pub(super) fn with_lens<T>(&self, look: impl FnOnce(&Lens) -> T) -> T {
         self.guard.authorizer.with_policy(|policy| look(&Lens(policy)))
     }
 }

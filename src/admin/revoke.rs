@@ -41,6 +41,10 @@ impl Node {
         });
         if !request.dry_run {
             guard.authorizer.revoke(revocation);
+            for image in images.iter().filter(|image| image.was_preloaded) {
+                let detail = "no longer preloaded".into();
+                self.note_about_image(Reason::Revoked, &image.repositories, &image.id, detail);
+            }
             let proofs: u64 = images.iter().map(|image| image.proofs).sum();
             let preloaded = images.iter().filter(|image| image.was_preloaded).count();
             let ended =

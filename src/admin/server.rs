@@ -45,6 +45,10 @@ impl Admin for Node {
         self.end_access(request.into_inner()).await.map(Response::new)
     }
 
+    async fn preload(&self, request: Request<PreloadRequest>) -> Reply<PreloadReply> {
+        self.declare_preloaded(&request.get_ref().image).await.map(Response::new)
+    }
+
     async fn set_mode(&self, request: Request<SetModeRequest>) -> Reply<ModeState> {
         self.override_mode(request.get_ref()).await.map(Response::new)
     }

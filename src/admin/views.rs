@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::restriction::Restriction;
 use crate::config::Config;
 use crate::image::{ImageId, Reference};
 use crate::ledger::ModeOverride;
@@ -33,12 +34,13 @@ impl Lens<'_> {
             Standing::Open(reason, _) => ("open", Some(reason)),
             Standing::Restricted => ("restricted", None),
         };
+        let restriction = Restriction::of(self.0, id, record);
         let why = match reason {
             Some(Reason::Preloaded) if record.pending_adoption().is_some() => {
                 "the image was on the node before pullproof, and the API has not said who pulled it"
             }
             Some(reason) => reason.meaning(),
-            None if record.is_preloaded() => "the policy does not exempt this preloaded image",
+            None if let Some(restriction) = &restriction => &restriction.why,
             None if record.proofs().is_empty() => "no credentials are known to pull it",
             None => "it was pulled with a pod's credentials",
         };
@@ -53,6 +55,8 @@ impl Lens<'_> {
             standing: standing.into(),
             reason: reason.map(|reason| reason.to_string()),
             why: why.into(),
+            origin_unknown: reason.is_none() && record.doubt().is_some(),
+            fix: restriction.map(|restriction| restriction.fix),
             proofs: record.proofs().iter().map(|proof| self.proof(proof, record)).collect(),
             next_expiry: expiries.filter(|expiry| *expiry > self.0.now).min().map(time),
             pods: record.grants().values().map(|g| format!("{}/{}", g.namespace, g.name)).collect(),

@@ -10,7 +10,7 @@ mod write;
 pub use escape::printable_json;
 pub use event::{Event, EventImage, EventKind, Outcome};
 pub use read::{Backlog, Filter, ImageFilter, Item, Line, Since, Tail, recent};
-pub use report::{Coverage, Finding, Report};
+pub use report::{Arrival, Coverage, Finding, Report};
 pub use write::{AuditLog, AuditSettings, Destination};
 
 /// Adds the file and the action to an error, and keeps its kind.

@@ -66,6 +66,7 @@ fn print_pod(pod: &api::PodExplanation) -> io::Result<()> {
 fn print_image(image: &api::Image) -> io::Result<()> {
     heading(format_args!("image {}: {}", short_id(&image.id), image.standing))?;
     field("reason", &image.why)?;
+    optional_field("fix", image.fix.as_ref())?;
     image.names.iter().try_for_each(|name| field("name", name))?;
     image.proofs.iter().try_for_each(|proof| field("proof", describe_proof(proof)))?;
     image.pods.iter().try_for_each(|pod| field("granted", pod))

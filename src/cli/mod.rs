@@ -11,6 +11,7 @@ mod locate;
 mod manual;
 mod mode;
 mod output;
+mod preload;
 mod report;
 mod revoke;
 mod serve;
@@ -60,6 +61,7 @@ enum Command {
     },
     Report(report::ReportArgs),
     Revoke(revoke::RevokeArgs),
+    Preload(preload::PreloadArgs),
     Mode(mode::ModeArgs),
     /// Check or show the configuration
     #[command(subcommand)]
@@ -116,6 +118,7 @@ impl Command {
             Self::Images(args) => args.run().await?,
             Self::Audit { config, command: audit::AuditCommand::Tail(args) } => args.run(config)?,
             Self::Revoke(args) => args.run().await?,
+            Self::Preload(args) => args.run().await?,
             Self::Mode(args) => args.run().await?,
             Self::Config(command) => command.run().await?,
             Self::Install(args) => args.run().await?,

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use super::audit::{ScopeArgs, require_file};
 use super::locate;
-use super::output::{OutputArgs, answer, cells, heading, print_table};
-use crate::audit::{Coverage, Finding, Outcome, Report};
+use super::output::{OutputArgs, answer, cells, heading, print_table, short_id};
+use crate::audit::{Arrival, Coverage, Finding, Outcome, Report};
+use crate::policy::Reason;
 
 const NAMES_SHOWN: usize = 8;
 
@@ -50,6 +51,7 @@ impl ReportArgs {
         let report = Report::of(&logs, &self.scope.filter())?;
         self.output.print(&report, |report| {
             print_findings(report)?;
+            print_arrivals(&report.arrivals)?;
             print_gaps(&report.coverage)?;
             print_coverage(&report.coverage)
         })?;
@@ -101,6 +103,45 @@ fn print_remedies(findings: &[Finding]) -> io::Result<()> {
     if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
         heading("")?;
         heading("unknown: it could not be told whether the pod is refused; check its pull secret")?;
+    }
+    Ok(())
+}
+
+fn print_arrivals(arrivals: &[Arrival]) -> io::Result<()> {
+    if arrivals.is_empty() {
+        return Ok(());
+    }
+    heading("")?;
+    heading("These images look private, and arrived without a pull that pullproof saw:")?;
+    let row = |arrival: &Arrival| {
+        let (reason, time) = (arrival.reason.to_string(), format!("{:.0}", arrival.last_seen));
+        cells([
+            &arrival.image,
+            short_id(&arrival.image_id),
+            &reason,
+            &time,
+            &listed(&arrival.nodes),
+        ])
+    };
+    let header = cells(["IMAGE", "ID", "REASON", "ARRIVED", "NODES"]);
+    print_table(&header, &Vec::from_iter(arrivals.iter().map(row)))?;
+    let advice = [
+        (
+            Reason::Preloaded,
+            "unless `policy` says otherwise, any pod may use it. If it is private, run `pullproof \
+             revoke IMAGE`, and point whatever pulled it at pullproof's socket.",
+        ),
+        (
+            Reason::UnknownOrigin,
+            "a pull may have brought it, so it is restricted. If you loaded it and any pod may use \
+             it, run `pullproof preload IMAGE`.",
+        ),
+    ];
+    for (reason, advice) in advice {
+        if arrivals.iter().any(|arrival| arrival.reason == reason) {
+            heading("")?;
+            heading(format_args!("{reason}: {advice}"))?;
+        }
     }
     Ok(())
 }

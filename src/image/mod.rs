@@ -5,12 +5,14 @@ mod id;
 mod pattern;
 mod reference;
 mod stored;
+mod well_known;
 
 pub use host::Host;
 pub use id::{Digest, ImageId};
 pub use pattern::RepositoryPattern;
 pub use reference::{Reference, Repository};
 pub use stored::Image;
+pub use well_known::looks_public;
 
 /// Text that is not the name, ID or pattern it should be.
 #[derive(Debug, thiserror::Error)]

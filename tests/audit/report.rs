@@ -68,6 +68,35 @@ async fn a_restart_on_its_own_grant_does_not_clear_a_pod_with_a_dead_secret() {
 }
 
 #[tokio::test]
+async fn a_pod_that_borrowed_an_image_at_install_is_named_although_it_keeps_running() {
+    let of_container = |what| with(line("a/web", what), "container", "main");
+    let (sure, unsure) = ("review would-refuse no-proof", "review unknown no-proof");
+    for (finding, later, expected) in [
+        (sure, of_container(START), Some("would-refuse")),
+        (unsure, of_container("create allowed preloaded"), Some("unknown")),
+        (unsure, of_container("review allowed preloaded"), Some("unknown")),
+        (unsure, line("a/web", "review allowed preloaded"), None),
+        (sure, of_container("review allowed preloaded"), None),
+        (sure, of_container("create allowed checked"), None),
+    ] {
+        let first = with(line("a/web", finding), "time", "2020-01-01T00:00:00Z");
+        let expected = Vec::from_iter(expected.map(|it| format!("Pod/web {it} no-proof")));
+        assert_eq!(findings_of([first, later.clone()]).await, expected, "{finding}, {later}");
+    }
+}
+
+#[tokio::test]
+async fn an_arrival_belongs_to_its_node_even_if_logged_before_the_node_had_its_name() {
+    let admin = |what| with(line("a/a", what), "pod", Value::Null);
+    let arrival = with(admin("admin noted preloaded"), "node", "its-hostname");
+    let log = Log::of([arrival, line("a/web", START)]);
+    let arrivals = async || parsed(&log.run("report -o json").await)["arrivals"].clone();
+    assert_eq!(arrivals().await[0]["nodes"], json!(["node-1"]));
+    append(&log.path, text([admin("admin noted revoked")]));
+    assert_eq!(arrivals().await, json!([]));
+}
+
+#[tokio::test]
 async fn lines_about_one_image_belong_together_however_they_name_it() {
     let step = |what, name: &str, id| {
         with(line("a/web", what), "image", json!({"name": name, "id": image_id(id)}))

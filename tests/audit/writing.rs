@@ -59,9 +59,9 @@ async fn pods_start_on_a_full_disk_and_the_gap_is_written_later() {
     node.daemon.stop().await;
     let lines = node.daemon.audit();
     assert_eq!(lines[0]["reason"], "lines-dropped");
-    let (pods, start_and_stop) = (5, 2);
+    let (pods, arrival, start_and_stop) = (5, 1, 2);
     let total = lines[0]["count"].as_u64().unwrap() + lines[1..].len() as u64;
-    assert_eq!(total, pods + start_and_stop);
+    assert_eq!(total, pods + arrival + start_and_stop);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod doctor;
 mod looking;
 mod modes;
 mod own_check;
+mod preloading;
 mod protection;
 mod revoking;
 

@@ -24,6 +24,7 @@ pub struct Line {
     pub event: String,
     pub pod: Option<LinePod>,
     pub workload: Option<String>,
+    pub container: Option<String>,
     pub image: Option<LineImage>,
     #[serde(default)]
     pub outcome: String,

@@ -49,16 +49,25 @@ pub struct Survey {
     last_start: Option<Timestamp>,
     /// The names on lines that can be written before the kubelet has told its node's name.
     early_names: BTreeSet<String>,
+    /// The name on the last such line in this file, until another line follows.
+    last_early_name: Option<String>,
+    /// For each of those names, the node on the line that followed.
+    followed_by: BTreeMap<String, String>,
     was_off: bool,
 }
 
 impl Survey {
     pub fn begin_file(&mut self) {
-        self.last_start = None;
+        (self.last_start, self.last_early_name) = (None, None);
     }
 
     /// For every line, also one that is too old for the report.
     pub fn note_age(&mut self, line: &Line) {
+        if may_be_early(line) {
+            self.last_early_name = Some(node_of(line));
+        } else if let Some(early) = self.last_early_name.take() {
+            self.followed_by.insert(early, line.node.clone());
+        }
         if line.known_reason() == Some(Reason::Started) {
             self.last_start = self.last_start.or(Some(line.time));
             let first = self.starts.entry(node_of(line)).or_insert(line.time);
@@ -90,6 +99,14 @@ impl Survey {
             coverage.unrecognized_lines += 1;
         }
         self.was_off |= line.known_mode() == Some(Mode::Off);
+    }
+
+    /// Until its kubelet connects, a daemon writes the host's name, which may not be the node's.
+    pub fn true_name(&self, cluster: &Option<String>, node: &str) -> String {
+        let written = qualified(cluster, node);
+        let other =
+            self.followed_by.get(&written).filter(|_| !self.beginnings.contains_key(&written));
+        other.map_or(node, String::as_str).to_owned()
     }
 
     /// `missing` are rotated files that should be there and are not.
@@ -138,14 +155,15 @@ impl Survey {
 }
 
 fn may_be_early(line: &Line) -> bool {
-    use Reason::{Preloaded, Started, UnknownOrigin};
+    use Reason::{Pinned, Preloaded, Started, UnknownOrigin};
     line.known_event() == Some(EventKind::Admin)
-        && matches!(line.known_reason(), Some(Started | Preloaded | UnknownOrigin))
+        && matches!(line.known_reason(), Some(Started | Preloaded | Pinned | UnknownOrigin))
 }
 
 fn node_of(line: &Line) -> String {
-    match &line.cluster {
-        Some(cluster) => format!("{cluster}/{}", line.node),
-        None => line.node.clone(),
-    }
+    qualified(&line.cluster, &line.node)
+}
+
+fn qualified(cluster: &Option<String>, node: &str) -> String {
+    cluster.as_ref().map_or_else(|| node.to_owned(), |cluster| format!("{cluster}/{node}"))
 }

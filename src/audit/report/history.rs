@@ -28,8 +28,19 @@ struct Step {
     name: u64,
     id: Option<u64>,
     outcome: Outcome,
+    bearing: Bearing,
     /// Not kept where the pod was allowed.
     line: Option<Box<Line>>,
+}
+
+/// A pod that was found borrowing an image at install keeps running, which clears it of nothing.
+#[derive(Clone, Copy, PartialEq)]
+enum Bearing {
+    /// A review of the whole pod, and not of one container.
+    Borrows,
+    RunsOnGrant,
+    RunsAsPreloaded,
+    Other,
 }
 
 impl History {
@@ -55,9 +66,15 @@ impl History {
             name: hasher.hash_one(name.map_err(|_| &image.name)),
             id: image.id.map(|id| hasher.hash_one(id)),
             outcome,
+            bearing: match (event, &line.container, line.known_reason()) {
+                (EventKind::Review, None, _) if outcome != Outcome::Allowed => Bearing::Borrows,
+                (_, _, Some(Reason::Granted)) => Bearing::RunsOnGrant,
+                (_, Some(_), Some(Reason::Preloaded)) => Bearing::RunsAsPreloaded,
+                _ => Bearing::Other,
+            },
             line: (outcome != Outcome::Allowed).then(|| line.into()),
         };
-        let kind = |step: &Step| (step.name, step.id, step.outcome);
+        let kind = |step: &Step| (step.name, step.id, step.outcome, step.bearing);
         match self.steps.iter_mut().find(|known| kind(known) == kind(&step)) {
             Some(known) if known.at < step.at => *known = step,
             Some(_) => {}
@@ -71,7 +88,7 @@ impl History {
     pub fn troubles(&self) -> Vec<Trouble<'_>> {
         let is_settled = |step: &Step| {
             let mut allowed = self.steps.iter().filter(|s| s.outcome == Outcome::Allowed);
-            allowed.any(|allowed| allowed.at >= step.at && allowed.is_same_image(step))
+            allowed.any(|allowed| allowed.settles(step))
         };
         let mut unsettled: Vec<_> = self.steps.iter().filter(|step| !is_settled(step)).collect();
         unsettled.sort_by_key(|step| std::cmp::Reverse(step.at));
@@ -103,6 +120,17 @@ fn trouble<'a>(steps: &[&'a Step]) -> Option<Trouble<'a>> {
 }
 
 impl Step {
+    /// For a step at which the pod was allowed.
+    fn settles(&self, other: &Self) -> bool {
+        let is_news = match (other.bearing, self.bearing) {
+            (Bearing::Borrows, Bearing::RunsOnGrant) => false,
+            // The image stays preloaded for as long as the registry has not answered.
+            (Bearing::Borrows, Bearing::RunsAsPreloaded) => other.outcome != Outcome::Unknown,
+            _ => true,
+        };
+        is_news && self.at >= other.at && self.is_same_image(other)
+    }
+
     /// A tag can move to a new ID between two calls, and an older kubelet creates by ID alone.
     fn is_same_image(&self, other: &Self) -> bool {
         self.name == other.name || (self.id.is_some() && self.id == other.id)

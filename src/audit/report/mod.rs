@@ -1,5 +1,6 @@
 //! Which workloads were refused or would be, from the logs of one node or many.
 
+mod arrivals;
 mod coverage;
 mod history;
 mod sources;
@@ -15,6 +16,8 @@ use serde::Serialize;
 use super::read::{Forward, is_damage, is_unsupported, missing_rotations};
 use super::{Filter, Line, Outcome, cannot};
 use crate::policy::Reason;
+pub use arrivals::Arrival;
+use arrivals::Arrivals;
 pub use coverage::Coverage;
 use coverage::Survey;
 use history::{History, Trouble};
@@ -22,6 +25,7 @@ use history::{History, Trouble};
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    pub arrivals: Vec<Arrival>,
     pub coverage: Coverage,
 }
 
@@ -82,6 +86,7 @@ struct Tally {
     event_ids: HashSet<u64>,
     pods: HashMap<u64, History>,
     has_audit_lines: bool,
+    arrivals: Arrivals,
     survey: Survey,
 }
 
@@ -100,7 +105,11 @@ impl Tally {
                 && (line.id.is_empty() || self.event_ids.insert(self.hasher.hash_one(&line.id)))
             {
                 self.survey.add(&line);
-                if line.pod.is_some() && filter.accepts(&line) {
+                if !filter.accepts(&line) {
+                    continue;
+                }
+                self.arrivals.add(&line);
+                if line.pod.is_some() {
                     let pod = self.hasher.hash_one((&line.cluster, &line.node, &line.pod));
                     let sequence = self.survey.coverage.lines;
                     self.pods.entry(pod).or_default().add(line, sequence, &self.hasher);
@@ -125,8 +134,9 @@ impl Tally {
                 }
             }
         }
+        let arrivals = self.arrivals.finish(|cluster, node| self.survey.true_name(cluster, node));
         let coverage = self.survey.finish(filter, missing);
-        Report { findings: findings.into_values().collect(), coverage }
+        Report { findings: findings.into_values().collect(), arrivals, coverage }
     }
 }
 

@@ -4,22 +4,12 @@ use std::collections::BTreeSet;
 
 use super::finding::{Check, Finding};
 use crate::config::{Config, Verify};
+use crate::image::looks_public;
 use crate::proto::admin as api;
 use crate::registry::RuntimeRegistryConfig;
 use crate::relay::Upstream;
 use crate::{admin, daemon};
 
-/// Anyone can pull everything under these.
-const PUBLIC: [&str; 8] = [
-    "registry.k8s.io/",
-    "k8s.gcr.io/",
-    "gke.gcr.io/",
-    "public.ecr.aws/",
-    "mcr.microsoft.com/",
-    "docker.io/library/",
-    "docker.io/rancher/",
-    "registry.access.redhat.com/",
-];
 const NAMED: usize = 5;
 
 pub async fn findings(config: &Config, daemon: &api::Daemon) -> Vec<Finding> {
@@ -61,7 +51,7 @@ async fn runtime_settings(daemon: &api::Daemon) -> Option<RuntimeRegistryConfig>
 fn for_anyone(check: Check, means: &str, mut hosts: BTreeSet<String>, config: &Config) -> Finding {
     let own = |host: &str| config.registries.get(&host.parse().ok()?)?.verify;
     let is_direct = |host: &str| own(host).unwrap_or(config.verify) == Verify::Direct;
-    hosts.retain(|host| !is_direct(host) && !PUBLIC.contains(&format!("{host}/").as_str()));
+    hosts.retain(|host| !is_direct(host) && !looks_public(&format!("{host}/")));
     if hosts.is_empty() {
         return check.ok(format_args!("no private registry is reached unchecked through {means}"));
     }
@@ -81,9 +71,8 @@ async fn images(config: &Config) -> Option<Vec<api::Image>> {
 
 fn preloaded(images: &[api::Image]) -> Finding {
     let check = Check("preloaded");
-    let is_public = |name: &String| PUBLIC.iter().any(|prefix| name.starts_with(prefix));
     let exempt = images.iter().filter(|image| image.reason.as_deref() == Some("preloaded"));
-    let private = exempt.filter(|image| !image.names.iter().any(is_public));
+    let private = exempt.filter(|image| !image.names.iter().any(|name| looks_public(name)));
     let names: BTreeSet<_> =
         private.map(|image| image.names.first().unwrap_or(&image.id).clone()).collect();
     if names.is_empty() {
