@@ -4,6 +4,7 @@
 
 mod adoption;
 mod clock_steps;
+mod dispute;
 mod evidence;
 mod failure;
 mod gate;
@@ -17,16 +18,19 @@ mod proof;
 mod protection;
 mod record;
 mod revocation;
+mod rotation;
 mod rules;
 mod sharing;
 mod transitions;
 mod verdict;
 
 #[cfg(test)]
+#[path = "../../tests/policy/mod.rs"]
 mod tests;
 
 pub use adoption::AdoptedSecrets;
 pub use clock_steps::ClockStep;
+pub use dispute::Dispute;
 pub use evidence::{Evidence, Question, Source};
 pub use failure::{Diagnosis, Failure};
 pub use gate::{Answer, Policy, ProofState, Standing};
