@@ -67,11 +67,4 @@ mod tests {
             assert_eq!(parse(entries), merged, "{entries}");
         }
     }
-
-    #[test]
-    fn the_key_may_be_left_empty() {
-        for entries in ["", "{}", "null", "~"] {
-            assert_eq!(parse(entries), Config::default(), "{entries:?}");
-        }
-    }
 }

@@ -87,6 +87,8 @@ async fn tail_reads_on_into_gzipped_files() {
     assert_eq!(log.tail("--since 1h").await, names(0..2508));
     assert_eq!(log.tail("--pod 7").await, names([7]));
     assert_eq!(log.run("audit tail --since 1h").await.stderr, "");
+    let named = Log { path: log.rotated(".2.gz"), ..log };
+    assert_eq!(named.tail("").await, names(2500..2504));
 }
 
 #[tokio::test]

@@ -31,11 +31,8 @@ impl LogFile {
         for _ in 0..LISTING_ATTEMPTS {
             files.clear();
             for path in readable(log)? {
-                let is_packed = gzip::is_gzip(&path) && path.file_name() != log.file_name();
-                match File::open(&path).and_then(|it| Ok((fingerprint(&it, is_packed)?, it))) {
-                    Ok((fingerprint, file)) => {
-                        files.push(Self { path, file, fingerprint, is_packed });
-                    }
+                match Self::open(&path) {
+                    Ok(file) => files.push(file),
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                     Err(error) => return Err(cannot("read", &path, error)),
                 }
@@ -51,6 +48,12 @@ impl LogFile {
         files.retain(|file| file.fingerprint.is_none_or(|print| seen.insert(print)));
         files.reverse();
         Ok(files)
+    }
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let is_packed = gzip::is_packed(&file);
+        Ok(Self { path: path.into(), fingerprint: fingerprint(&file, is_packed)?, file, is_packed })
     }
 
     pub fn length(&self) -> io::Result<u64> {
