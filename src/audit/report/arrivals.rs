@@ -23,9 +23,12 @@ pub struct Arrival {
     pub last_seen: Timestamp,
 }
 
-/// By cluster, image ID and node, the latest line on an image's origin.
+/// The time, reason and image name of the latest line on an image's origin.
 #[derive(Default)]
-pub struct Arrivals(BTreeMap<(Option<String>, String, String), (Timestamp, Reason, String)>);
+pub struct Arrivals(BTreeMap<Place, (Timestamp, Reason, String)>);
+
+/// A cluster, an image ID and a node.
+type Place = (Option<String>, String, String);
 
 impl Arrivals {
     pub fn add(&mut self, line: &Line) {
