@@ -2,8 +2,11 @@
 
 mod client;
 mod explain;
+mod lifecycle;
 mod node;
 mod offline;
+mod preload;
+mod restriction;
 mod revoke;
 mod server;
 mod views;

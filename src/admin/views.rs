@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::restriction::Restriction;
 use crate::config::Config;
 use crate::image::{ImageId, Reference};
 use crate::ledger::ModeOverride;
-use crate::policy::{Holder, Policy, Proof, ProofState, Reason, Record, Standing};
+use crate::policy::{Gap, Holder, Policy, Proof, ProofState, Protection, Reason, Record, Standing};
 use crate::proto::admin as api;
 
 /// The rules and the moment by which records are read.
@@ -33,12 +34,13 @@ impl Lens<'_> {
             Standing::Open(reason, _) => ("open", Some(reason)),
             Standing::Restricted => ("restricted", None),
         };
+        let restriction = Restriction::of(self.0, id, record);
         let why = match reason {
             Some(Reason::Preloaded) if record.pending_adoption().is_some() => {
                 "the image was on the node before pullproof, and the API has not said who pulled it"
             }
             Some(reason) => reason.meaning(),
-            None if record.is_preloaded() => "the policy does not exempt this preloaded image",
+            None if let Some(restriction) = &restriction => &restriction.why,
             None if record.proofs().is_empty() => "no credentials are known to pull it",
             None => "it was pulled with a pod's credentials",
         };
@@ -53,6 +55,8 @@ impl Lens<'_> {
             standing: standing.into(),
             reason: reason.map(|reason| reason.to_string()),
             why: why.into(),
+            origin_unknown: reason.is_none() && record.doubt().is_some(),
+            fix: restriction.map(|restriction| restriction.fix),
             proofs: record.proofs().iter().map(|proof| self.proof(proof, record)).collect(),
             next_expiry: expiries.filter(|expiry| *expiry > self.0.now).min().map(time),
             pods: record.grants().values().map(|g| format!("{}/{}", g.namespace, g.name)).collect(),
@@ -100,6 +104,30 @@ pub fn mode(config: &Config, live: Option<ModeOverride>) -> api::ModeState {
         overridden: live.is_some(),
         until: live.and_then(|live| live.until).map(time),
         enforce_namespaces: config.enforce_namespaces.iter().map(ToString::to_string).collect(),
+    }
+}
+
+pub fn protection(protection: &Protection) -> api::Protection {
+    let view = |gap: &Gap| api::Gap {
+        cause: gap.cause().into(),
+        why: gap.meaning().into(),
+        fix: gap.remedy().into(),
+    };
+    api::Protection {
+        state: protection.state().into(),
+        gaps: protection.0.iter().map(view).collect(),
+    }
+}
+
+impl api::Protection {
+    /// One plain sentence, without its full stop.
+    pub fn statement(&self) -> String {
+        let causes = Vec::from_iter(self.gaps.iter().map(|gap| gap.why.as_str())).join("; ");
+        match self.state.as_str() {
+            "protected" => "This node is protected".into(),
+            "partly-protected" => format!("This node is only PARTLY PROTECTED: {causes}"),
+            _ => format!("This node is NOT PROTECTED: {causes}"),
+        }
     }
 }
 

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use super::audit::{ScopeArgs, require_file};
 use super::locate;
-use super::output::{OutputArgs, answer, cells, heading, print_table};
-use crate::audit::{Coverage, Finding, Outcome, Report};
+use super::output::{OutputArgs, answer, cells, heading, print_table, short_id};
+use crate::audit::{Arrival, Coverage, Finding, Outcome, Report};
+use crate::policy::Reason;
 
 const NAMES_SHOWN: usize = 8;
 
@@ -50,6 +51,8 @@ impl ReportArgs {
         let report = Report::of(&logs, &self.scope.filter())?;
         self.output.print(&report, |report| {
             print_findings(report)?;
+            print_arrivals(&report.arrivals)?;
+            print_gaps(&report.coverage)?;
             print_coverage(&report.coverage)
         })?;
         Ok(answer(!report.names_refusals()))
@@ -62,7 +65,8 @@ fn print_findings(report: &Report) -> io::Result<()> {
         return heading("The logs tell of no pod, so they cannot show what would be refused.");
     }
     if findings.is_empty() {
-        return heading("No pod in these logs was refused, or would be.");
+        let caveat = if report.coverage.complete { "" } else { " But they are incomplete." };
+        return heading(format_args!("No pod in these logs was refused, or would be.{caveat}"));
     }
     let skipped = usize::from(findings.iter().all(|finding| finding.cluster.is_none()));
     let header =
@@ -98,9 +102,56 @@ fn print_remedies(findings: &[Finding]) -> io::Result<()> {
     }
     if findings.iter().any(|finding| finding.outcome == Outcome::Unknown) {
         heading("")?;
-        heading("unknown: enforcing would ask the registry, and its answer could not be foreseen")?;
+        heading("unknown: it could not be told whether the pod is refused; check its pull secret")?;
     }
     Ok(())
+}
+
+fn print_arrivals(arrivals: &[Arrival]) -> io::Result<()> {
+    if arrivals.is_empty() {
+        return Ok(());
+    }
+    heading("")?;
+    heading("These images look private, and arrived without a pull that pullproof saw:")?;
+    let row = |arrival: &Arrival| {
+        let (reason, time) = (arrival.reason.to_string(), format!("{:.0}", arrival.last_seen));
+        cells([
+            &arrival.image,
+            short_id(&arrival.image_id),
+            &reason,
+            &time,
+            &listed(&arrival.nodes),
+        ])
+    };
+    let header = cells(["IMAGE", "ID", "REASON", "ARRIVED", "NODES"]);
+    print_table(&header, &Vec::from_iter(arrivals.iter().map(row)))?;
+    let advice = [
+        (
+            Reason::Preloaded,
+            "unless `policy` says otherwise, any pod may use it. If it is private, run `pullproof \
+             revoke IMAGE`, and point whatever pulled it at pullproof's socket.",
+        ),
+        (
+            Reason::UnknownOrigin,
+            "a pull may have brought it, so it is restricted. If you loaded it and any pod may use \
+             it, run `pullproof preload IMAGE`.",
+        ),
+    ];
+    for (reason, advice) in advice {
+        if arrivals.iter().any(|arrival| arrival.reason == reason) {
+            heading("")?;
+            heading(format_args!("{reason}: {advice}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn print_gaps(coverage: &Coverage) -> io::Result<()> {
+    if !coverage.complete {
+        heading("")?;
+        heading("This report is PARTIAL, so a pod that it does not name may still be refused:")?;
+    }
+    coverage.gaps.iter().try_for_each(|gap| heading(format_args!("  {}", gap.message)))
 }
 
 fn print_coverage(coverage: &Coverage) -> io::Result<()> {
@@ -108,7 +159,7 @@ fn print_coverage(coverage: &Coverage) -> io::Result<()> {
         (Some(from), Some(to)) => format!("{from:.0} to {to:.0}"),
         _ => "none".to_owned(),
     };
-    let mut facts = vec![
+    let facts = [
         ("Nodes", format!("{} ({})", coverage.nodes.len(), listed(&coverage.nodes))),
         ("Time", time),
         ("Modes", listed(&coverage.modes)),
@@ -121,13 +172,6 @@ fn print_coverage(coverage: &Coverage) -> io::Result<()> {
             ),
         ),
     ];
-    if coverage.unrecognized_lines > 0 {
-        let count = coverage.unrecognized_lines;
-        facts.push(("Ignored", format!("{count} of them, which only a later version understands")));
-    }
-    for file in &coverage.skipped_files {
-        facts.push(("Skipped", format!("{file}, which is compressed; pipe it in through zcat")));
-    }
     heading("")?;
     facts
         .iter()

@@ -10,6 +10,7 @@ mod cri;
 mod dispatch;
 mod disputes;
 mod inventory;
+mod own_check;
 mod prover;
 mod reporter;
 mod request;

@@ -82,7 +82,7 @@ impl Reason {
             Self::UnknownCheckpointBase => {
                 "the image may be a checkpoint, and the runtime did not name its base image"
             }
-            Self::KubeletCheck => "the kubelet's own credential check may refuse the pod",
+            Self::KubeletCheck => "the kubelet's own check, not pullproof, wants credentials",
             Self::UnknownOrigin => "it cannot be told whether the image was pulled or loaded",
             Self::DeclaredPreloaded => "the operator declared the image preloaded",
             Self::Started => "pullproof started",
@@ -119,6 +119,11 @@ impl Reason {
             Self::UnknownCheckpointBase => {
                 "The kubelet will try again. If this lasts, ask the node's operator to look at the \
                  runtime's log, or to turn off its restoring of checkpoints."
+            }
+            Self::KubeletCheck => {
+                "Give the pod an imagePullSecret that can pull the image, and an imagePullPolicy \
+                 other than Never. pullproof's modes and exemptions do not apply to that check; \
+                 only imagePullCredentialsVerificationPolicy in the kubelet's configuration does."
             }
             Self::UnreadableRequest => "The client must send one uncompressed CRI message.",
             _ => return None,

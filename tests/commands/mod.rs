@@ -4,6 +4,9 @@ mod configuration;
 mod doctor;
 mod looking;
 mod modes;
+mod own_check;
+mod preloading;
+mod protection;
 mod revoking;
 
 use crate::support::{Exit, Node, Pulled};

@@ -4,7 +4,7 @@ use serde::de::value::{Error, StrDeserializer};
 
 use crate::audit::{EventKind, Outcome};
 use crate::image::ImageId;
-use crate::policy::Reason;
+use crate::policy::{Mode, Reason};
 
 /// We write far shorter lines. A longer one is damage, and is not held in memory.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
@@ -24,6 +24,7 @@ pub struct Line {
     pub event: String,
     pub pod: Option<LinePod>,
     pub workload: Option<String>,
+    pub container: Option<String>,
     pub image: Option<LineImage>,
     #[serde(default)]
     pub outcome: String,
@@ -62,6 +63,10 @@ impl Line {
 
     pub fn known_event(&self) -> Option<EventKind> {
         known(&self.event)
+    }
+
+    pub fn known_mode(&self) -> Option<Mode> {
+        known(&self.mode)
     }
 
     pub fn known_outcome(&self) -> Option<Outcome> {
