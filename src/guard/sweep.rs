@@ -63,7 +63,7 @@ impl Sweeper {
             tokio::select! {
                 biased;
                 () = self.wake.notified() => {}
-                () = self.inventory.pods.crowded() => {}
+                () = self.inventory.wants_sweep() => {}
                 () = sleep_until(next) => {}
             }
         }

@@ -7,6 +7,11 @@ use serde_json::Value;
 
 use crate::support::{Daemon, Pulled};
 
+/// Restarts the daemon with all that it has stored this much older.
+pub async fn let_time_pass(daemon: &mut Daemon, time: SignedDuration) {
+    restart_with_clock_back(daemon, -time).await;
+}
+
 pub async fn restart_with_clock_back(daemon: &mut Daemon, step: SignedDuration) {
     daemon.stop().await;
     let state = daemon.state_dir();

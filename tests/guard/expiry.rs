@@ -1,6 +1,7 @@
 //! The table of rechecks. A period of a nanosecond makes every proof expired at once.
 
 use super::{Pulled, message};
+use crate::faults::clocks::let_time_pass;
 use crate::support::{Content, Flavour, Node, Pod, PullPolicy, eventually};
 
 const EXPIRED: &str = "recheckPeriod: 1ns";
@@ -103,7 +104,7 @@ async fn recheck_restarts_stops_a_revoked_pod_from_restarting() {
 }
 
 #[tokio::test]
-async fn a_public_image_stays_open_in_an_outage_and_closes_when_a_recheck_is_denied() {
+async fn a_public_image_stays_open_in_an_outage_and_closes_when_denials_have_lasted_an_hour() {
     let mut it = Pulled::with_config(EXPIRED).await;
     let base = it.node.registry.push("public/base:1", &Content::new("base"));
     let local = |name| Pod::new(name, &base.name).policy(PullPolicy::Never);
@@ -120,6 +121,11 @@ async fn a_public_image_stays_open_in_an_outage_and_closes_when_a_recheck_is_den
     it.node.registry.make_private(&base);
     assert!(it.runs(&local("last")).await, "no pod waits for the recheck");
     eventually(|| it.node.daemon.audit().iter().any(|line| line["reason"] == "denied")).await;
+    assert!(it.runs(&local("during-an-incident")).await);
+
+    let_time_pass(&mut it.node.daemon, jiff::SignedDuration::from_hours(1)).await;
+    let denials = || it.node.daemon.audit().iter().filter(|line| line["reason"] == "denied").count();
+    eventually(|| denials() > 1).await;
     assert!(!it.runs(&local("too-late")).await);
     assert!(it.runs(&first).await);
 }

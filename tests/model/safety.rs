@@ -11,6 +11,8 @@ pub const RECHECK_PERIOD: Duration = seconds(24 * 3600);
 pub const OUTAGE_GRACE: Duration = seconds(7 * 24 * 3600);
 /// A clock that goes back while we are down hides how long we were down.
 const UNKNOWABLE: Duration = seconds(1800);
+/// An open image outlasts denials for this long.
+const INCIDENT: Duration = seconds(3600);
 /// A success and a denial this close together may reach the ledger in either order.
 const RACE: Duration = seconds(5);
 
@@ -39,6 +41,7 @@ struct Proof {
     began: Duration,
     at: Duration,
     is_only_the_mirrors: bool,
+    denied_since: Option<Duration>,
     /// It gives no new grant.
     has_ended: bool,
     grants: BTreeSet<usize>,
@@ -110,6 +113,7 @@ impl Safety {
         }
         let proof = self.proofs.entry(claim).or_default();
         (proof.began, proof.at) = (proof.began.max(began), now);
+        proof.denied_since = None;
         (proof.is_only_the_mirrors, proof.has_ended) = (is_only_the_mirrors, false);
     }
 
@@ -160,7 +164,10 @@ impl Safety {
         for (at, ending) in self.unsaved.extract_if(.., |(at, _)| *at < before) {
             match ending {
                 Ending::Denied(claim) => {
-                    self.proofs.entry(claim).and_modify(|p| p.has_ended |= p.at + RACE < at);
+                    let proof = self.proofs.get_mut(&claim).filter(|proof| proof.at + RACE < at);
+                    let Some(proof) = proof else { continue };
+                    let since = *proof.denied_since.get_or_insert(at);
+                    proof.has_ended |= claim.0.is_some() || at > since + INCIDENT + UNKNOWABLE;
                 }
                 Ending::NotPreloaded(content) => drop(self.preloaded.remove(&content)),
                 Ending::PodEnded(number) => {

@@ -130,7 +130,7 @@ fn an_open_image_closes_only_when_denials_have_lasted_an_hour() {
         let (mut record, login) = (pulled_by(holder), login("a", holder));
         let is_open_after_denial = |record: &mut Record, minute: u32| {
             record.after(Change::PullFailed(&login, Failure::Denied, hour(0) + HOUR * minute / 60));
-            at(&rules(), 0).is_closing(record)
+            at(&rules(), 3).is_closing(record)
         };
         assert!(is_open_after_denial(&mut record, 0) && is_open_after_denial(&mut record, 59));
         record.pull(&login, 1);

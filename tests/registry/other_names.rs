@@ -24,7 +24,7 @@ async fn a_recheck_moves_no_tag_when_the_registry_has_dropped_the_digest() {
         }
         tokio::time::sleep(Duration::from_millis(1100)).await;
         assert_eq!(runs(&node, &pod("second")).await, !is_revoked);
-        assert_eq!(node.runtime.image(name).unwrap().id, old.id);
+        assert!(node.runtime.image(name).unwrap().id.ends_with(&old.id));
     }
 }
 

@@ -119,6 +119,7 @@ impl Images {
 
     /// Waits briefly for the disk, so that a crash does not cost a pod its new proof.
     pub async fn save(&self) {
+        self.ledger.save_doubts();
         self.ledger.sync().await;
     }
 

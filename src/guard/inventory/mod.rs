@@ -9,7 +9,7 @@ mod pods;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -34,6 +34,7 @@ pub struct Inventory {
     adoption: Adoption,
     ended_pods: EndedPods,
     caught_up: OnceCell<()>,
+    adopted: Notify,
     runtime: Arc<Runtime>,
     ledger: Arc<Ledger>,
     credentials: Arc<CredentialSources>,
@@ -53,6 +54,7 @@ impl Inventory {
             adoption: Adoption::new(ledger, credentials, authorizer),
             ended_pods: EndedPods::default(),
             caught_up: OnceCell::new(),
+            adopted: Notify::new(),
             runtime: runtime.clone(),
             ledger: ledger.clone(),
             credentials: credentials.clone(),
@@ -66,6 +68,7 @@ impl Inventory {
             if !self.ledger.is_adopted() {
                 self.images.survey().await?;
                 self.adoption.adopt(&self.images_in_use().await?).await;
+                self.adopted.notify_one();
             }
             Ok::<_, Status>(())
         };
@@ -94,6 +97,15 @@ impl Inventory {
         let is_known = |uid: &str| PodUid::new(uid).is_some_and(|uid| self.pods.contains(&uid));
         self.credentials.retain_pods(is_known);
         Ok(())
+    }
+
+    /// Ends when the next sweep should not wait for its turn.
+    pub async fn wants_sweep(&self) {
+        tokio::select! {
+            biased;
+            () = self.adopted.notified() => {}
+            () = self.pods.crowded() => {}
+        }
     }
 
     pub async fn settle_adoptions(&self) {

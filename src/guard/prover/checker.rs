@@ -186,14 +186,11 @@ fn pull_request(candidate: &Candidate, name: &str) -> cri::PullImageRequest {
     let Candidate { request, credentials, .. } = candidate;
     let sandbox = request.sandbox.as_deref();
     let (sandbox_config, annotations) = sandbox.map(Sandbox::for_check).unzip();
-    let runtime_handler = match sandbox {
-        Some(sandbox) if request.runtime_handler.is_empty() => &sandbox.runtime_handler,
-        _ => &request.runtime_handler,
-    };
     let spec = cri::ImageSpec {
         image: name.to_owned(),
         annotations: annotations.unwrap_or_default(),
-        runtime_handler: runtime_handler.clone(),
+        // Only as the kubelet gave it: containerd unpacks the image anew for a handler's snapshotter.
+        runtime_handler: request.runtime_handler.clone(),
         ..Default::default()
     };
     cri::PullImageRequest { image: Some(spec), auth: credentials.auth.clone(), sandbox_config }
