@@ -120,3 +120,11 @@ fn a_check_tries_three_digests_of_its_own_repository_and_the_last_proven_first()
         [9, 2].map(digest)
     );
 }
+
+#[test]
+fn a_pod_that_names_an_id_sends_its_credentials_only_where_they_have_pulled() {
+    let mut record = pulled_by(tenant(1));
+    record.pull(&Login { repository: repository("evil.example/app"), ..login("b", tenant(2)) }, 0);
+    let own = Vec::from_iter(record.repositories_pulled_by(|holder| *holder == tenant(1)));
+    assert_eq!(own, [(tenant(1), app())]);
+}
