@@ -39,7 +39,7 @@ const KNOWN_TEXTS: &[(&str, Failure)] = &[
 pub fn diagnose(status: &Status, name: &str) -> Diagnosis {
     // A pod can cause this one with an annotation, and write the rest of the text too.
     if status.message().contains("failed to get sandbox runtime") {
-        return Diagnosis::new(Failure::Rejected, "the pod names an unknown runtime handler");
+        return Diagnosis::new(Failure::Blocked, "the pod names an unknown runtime handler");
     }
     if let Some(cause) = own_refusal(status.message()) {
         return Diagnosis::new(Failure::Blocked, cause);

@@ -24,7 +24,7 @@ async fn other_valid_credentials_share_one_check_that_carries_the_pods_sandbox()
     }
     let [check] = &it.node.runtime.pulls()[..] else { panic!("{:?}", it.pulled_names()) };
     let spec = check.image.as_ref().unwrap();
-    assert_eq!((&spec.image, spec.runtime_handler.as_str()), (&it.app.by_digest, "kata"));
+    assert_eq!((&spec.image, spec.runtime_handler.as_str()), (&it.app.by_digest, ""));
     assert_eq!(check.auth, Some(bob.auth()));
     assert!(
         pods.iter().any(|pod| check.sandbox_config == Some(it.node.kubelet.sandbox_config(pod)))

@@ -49,12 +49,12 @@ impl Crio {
         Self {
             registries_file: path(
                 &["registries-conf"],
-                "CONTAINERS_REGISTRIES_CONF",
+                "CONTAINER_REGISTRIES_CONF",
                 "/etc/containers/registries.conf",
             ),
             drop_in_folder: path(
                 &["registries-conf-dir"],
-                "CONTAINERS_REGISTRIES_CONF_DIR",
+                "CONTAINER_REGISTRIES_CONF_DIR",
                 "/etc/containers/registries.conf.d",
             ),
             insecure_hosts: strings(&image["insecure_registries"]).map(str::to_owned).collect(),
