@@ -28,7 +28,7 @@ pub struct Policy<'a> {
 pub enum Standing<'a> {
     /// Needs no proof.
     Exempt(Reason),
-    /// This anonymous or node proof serves every pod, until a recheck is denied.
+    /// This anonymous or node proof serves every pod, until rechecks have been denied for an hour.
     Open(Reason, &'a Proof),
     Restricted,
 }

@@ -1,4 +1,4 @@
-//! An open image stays open until a recheck is denied, and no pod waits for that.
+//! An open image stays open until rechecks have been denied for an hour, and no pod waits for that.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -33,8 +33,8 @@ fn the_text_tells_a_denial_from_an_outage() {
             "(Mirrors also failed: [m.example/a: 503 Service Unavailable]): NAME: unauthorized",
             Denied,
         ),
-        ("experimental: failed to get sandbox runtime for bogus, err: no runtime", Rejected),
-        ("experimental: failed to get sandbox runtime for 401 Unauthorized", Rejected),
+        ("experimental: failed to get sandbox runtime for bogus, err: no runtime", Blocked),
+        ("experimental: failed to get sandbox runtime for 401 Unauthorized", Blocked),
         (r#"Head "https://r.example/v2/a/manifests/1": Proxy Authentication Required"#, Outage),
         ("unexpected status from HEAD request: 407 Proxy Authentication Required", Outage),
         (
