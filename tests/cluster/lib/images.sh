@@ -3,6 +3,7 @@
 
 PRIVATE_REGISTRY=127.0.0.1:5000
 PUBLIC_REGISTRY=127.0.0.1:5001
+HUB_REGISTRY=127.0.0.1:80
 export PAUSE_IMAGE=$PUBLIC_REGISTRY/pause:1
 export ALICE=alice:alice-4f9c1e7a-password BOB=bob:bob-83d2b6c0-password
 OCI=application/vnd.oci.image
@@ -13,34 +14,65 @@ start_registries() {
 alice:$2y$04$7Qwvpfpsz38dW4EDuEHpi.BmsFpq0vpDtPXG9rMojZdC6qcpeZtUG
 bob:$2y$04$knUaUqkNtHddv9XlPQb20uqKFarpjOvRie3E0KMfaTk/USG7YkA3e
 END
-  start_registry private-registry "$PRIVATE_REGISTRY" "auth: {htpasswd: {realm: private, path: $CLUSTER/htpasswd}}"
-  start_registry public-registry "$PUBLIC_REGISTRY" ""
+  start_registry private-registry "$PRIVATE_REGISTRY" private
+  start_registry public-registry "$PUBLIC_REGISTRY" public
+}
+
+# Puts the private registry's images at Docker Hub's own name, within the cluster's namespaces.
+impersonate_docker_hub() {
+  echo "${HUB_REGISTRY%:*} localhost docker.io registry-1.docker.io" >"$CLUSTER/hosts"
+  mount --bind "$CLUSTER/hosts" /etc/hosts
+  start_registry hub-registry "$HUB_REGISTRY" private
 }
 
 start_registry() {
-  local name=$1 address=$2 auth=$3
+  local name=$1 address=$2 kind=$3 auth=
+  [[ $kind == public ]] || auth="auth: {htpasswd: {realm: private, path: $CLUSTER/htpasswd}}"
   cat >"$CLUSTER/$name.yaml" <<END
 version: 0.1
 log: {level: error}
 http: {addr: "$address"}
-storage: {filesystem: {rootdirectory: /run/$name}}
+storage: {filesystem: {rootdirectory: /run/$kind-registry}, delete: {enabled: true}}
 $auth
 END
   start "$name" "$(command -v docker-registry || command -v registry)" serve "$CLUSTER/$name.yaml"
 }
 
 push_image() {
-  local name=${1:?which image?} repository url blob location
+  local name=${1:?which image?} repository=${1#*/}
+  build_image "${2:-}" "${3:-${repository%:*}}"
+  upload "$name"
+  echo "sha256:$CONFIG sha256:$MANIFEST"
+}
+
+# An artifact has no image config, so its manifest's digest is its ID too.
+push_artifact() {
+  local name=${1:?which artifact?} file
+  new_layout
+  file=$(echo "${2:-$name}" | add_blob)
+  CONFIG=$(printf '{}' | add_blob)
+  MANIFEST=$(
+    add_blob <<END
+{"schemaVersion":2,"mediaType":"$OCI.manifest.v1+json","artifactType":"application/vnd.example.mark",
+"config":{"mediaType":"application/vnd.oci.empty.v1+json",$(digest_and_size "$CONFIG")},
+"layers":[{"mediaType":"text/plain",$(digest_and_size "$file"),"annotations":{"org.opencontainers.image.title":"mark"}}]}
+END
+  )
+  BLOBS=("$file" "$CONFIG")
+  upload "$name"
+  echo "sha256:$MANIFEST sha256:$MANIFEST"
+}
+
+upload() {
+  local name=$1 url blob location
   [[ $name =~ ^([^/]+)/([^:@]+):([^:@]+)$ ]] || die "'$name' is not of the form HOST/REPOSITORY:TAG"
-  url=http://${BASH_REMATCH[1]}/v2/${BASH_REMATCH[2]} repository=${BASH_REMATCH[2]}
+  url=http://${BASH_REMATCH[1]}/v2/${BASH_REMATCH[2]}
   local tag=${BASH_REMATCH[3]} curl=(curl -fsS --user "$ALICE" -H Expect:)
-  build_image "${2:-}" "${3:-$repository}"
   for blob in "${BLOBS[@]}"; do
     location=$("${curl[@]}" -X POST -o /dev/null -D - "$url/blobs/uploads/" | sed -n 's/^location: //Ip')
     "${curl[@]}" -T "$LAYOUT/blobs/sha256/$blob" "${location%$'\r'}&digest=sha256:$blob"
   done
   "${curl[@]}" -T "$LAYOUT/blobs/sha256/$MANIFEST" -H "Content-Type: $OCI.manifest.v1+json" "$url/manifests/$tag"
-  echo "sha256:$CONFIG sha256:$MANIFEST"
 }
 
 load_image() {
@@ -57,10 +89,8 @@ END
 # Writes an OCI layout whose image ID depends on USER and MARK alone. Sets LAYOUT, BLOBS, CONFIG and MANIFEST.
 build_image() {
   local user=$1 mark=$2 base top applet
-  LAYOUT=$(mktemp -d /run/image.XXXXXX)
-  trap 'rm -rf "$LAYOUT"' EXIT
-  umask 022
-  mkdir -p "$LAYOUT"/{blobs/sha256,base/bin,top}
+  new_layout
+  mkdir -p "$LAYOUT"/{base/bin,top}
   cp "$BUSYBOX" "$LAYOUT/base/bin/busybox"
   for applet in sh cat id sleep; do ln -s busybox "$LAYOUT/base/bin/$applet"; done
   echo "$mark" >"$LAYOUT/top/mark"
@@ -82,6 +112,13 @@ END
   BLOBS=("$base" "$top" "$CONFIG")
 }
 
+new_layout() {
+  LAYOUT=$(mktemp -d /run/image.XXXXXX)
+  trap 'rm -rf "$LAYOUT"' EXIT
+  umask 022
+  mkdir -p "$LAYOUT/blobs/sha256"
+}
+
 layer() {
   tar --create --directory "$1" --sort=name --mtime=@0 --numeric-owner .
 }
@@ -94,5 +131,9 @@ add_blob() {
 }
 
 descriptor() {
-  echo "\"mediaType\":\"$OCI.$1\",\"digest\":\"sha256:$2\",\"size\":$(stat -c %s "$LAYOUT/blobs/sha256/$2")"
+  echo "\"mediaType\":\"$OCI.$1\",$(digest_and_size "$2")"
+}
+
+digest_and_size() {
+  echo "\"digest\":\"sha256:$1\",\"size\":$(stat -c %s "$LAYOUT/blobs/sha256/$1")"
 }

@@ -10,7 +10,7 @@ isolate() {
   mount_own_cgroups
   mount --bind "$CLUSTER/log" /var/log
   make_var_lib_private
-  hide /etc/pullproof /etc/containerd /etc/crio /etc/cni
+  hide /etc/pullproof /etc/containerd /etc/containers /etc/crio /etc/cni
   mount --make-rshared /
 
   "$BUSYBOX" ip link set lo up

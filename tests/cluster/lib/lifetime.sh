@@ -29,8 +29,8 @@ find_and_save_settings() (
 
 save_settings() {
   local name
-  : "${K8S:=}" "${FEATURE_GATES:=}" "${PATIENCE:=1}" "${CLUSTER_OWNER:=}" "${CLUSTER_SECONDS:=3600}"
-  for name in PATH K8S FEATURE_GATES RUNTIME NO_KUBERNETES CNI_BIN BUSYBOX PATIENCE CLUSTER_OWNER CLUSTER_SECONDS; do
+  : "${K8S:=}" "${FEATURE_GATES:=}" "${OWN_CHECK:=}" "${PATIENCE:=1}" "${CLUSTER_OWNER:=}" "${CLUSTER_SECONDS:=3600}"
+  for name in PATH K8S FEATURE_GATES OWN_CHECK RUNTIME NO_KUBERNETES CNI_BIN BUSYBOX PATIENCE CLUSTER_{OWNER,SECONDS}; do
     printf 'export %s=%q\n' "$name" "${!name}"
   done
 }

@@ -15,6 +15,7 @@ start_kubelet() {
 
 default_kubelet_config() {
   local minor=${K8S#1.}
+  minor=${minor%%.*}
   # Without cgroupsPerQOS the kubelet makes no cgroups and removes none.
   # The API and event rates are the defaults from 1.27; older ones slow every test down.
   cat <<END
@@ -39,7 +40,14 @@ kubeAPIBurst: 100
 eventRecordQPS: 50
 eventBurst: 100
 END
-  ((${minor%%.*} < 31)) || echo "failCgroupV1: false"
+  ((minor < 31)) || echo "failCgroupV1: false"
+  # The kubelet refuses this setting while the feature is off.
+  if [[ -n ${OWN_CHECK:-} ]] && has_own_check "$minor"; then echo "imagePullCredentialsVerificationPolicy: $OWN_CHECK"; fi
+}
+
+has_own_check() {
+  local last=${FEATURE_GATES##*KubeletEnsureSecretPulledImages=}
+  if [[ $last == "$FEATURE_GATES" ]]; then (($1 >= 35)); else [[ $last == true* ]]; fi
 }
 
 start_pullproof() {

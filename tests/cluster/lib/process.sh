@@ -48,6 +48,7 @@ ready_or_gone() {
   case $1 in
     private-registry) curl -s "http://$PRIVATE_REGISTRY/v2/" ;;
     public-registry) curl -s "http://$PUBLIC_REGISTRY/v2/" ;;
+    hub-registry) curl -s "http://$HUB_REGISTRY/v2/" ;;
     runtime) listening "$RUNTIME_SOCKET" ;;
     pullproof) listening "$PULLPROOF_SOCKET" ;;
     apiserver) api_get /readyz && api_get /api/v1/namespaces/default ;;

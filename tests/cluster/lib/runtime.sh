@@ -25,21 +25,26 @@ disable_apparmor = true
 # Root may lack CAP_SYS_RESOURCE, in a container for one.
 restrict_oom_score_adj = true
 cni = { bin_dir = "$CNI_BIN", conf_dir = "$CLUSTER/cni" }
-registry = { config_path = "$CLUSTER/certs.d" }
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "$CLUSTER/certs.d"
 END
   start runtime containerd --config "$CLUSTER/containerd.toml"
 }
 
 start_crio() {
   write_modest_runc
-  mkdir -p "$CLUSTER/crio.conf.d"
+  # CRI-O keeps a pod's credentials from any host but the one that the image names.
+  impersonate_docker_hub
+  mkdir -p "$CLUSTER"/{crio.conf.d,registries.conf.d,certs.d}
+  [[ ! -d /etc/containers ]] || ln -s "$CLUSTER/certs.d" /etc/containers/
+  echo '{}' >"$CLUSTER/auth.json"
   echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$CLUSTER/policy.json"
   cat >"$CLUSTER/registries.conf" <<END
 unqualified-search-registries = ["docker.io"]
 
 [[registry]]
-prefix = "docker.io"
-location = "$PRIVATE_REGISTRY"
+location = "docker.io"
 insecure = true
 
 [[registry]]
@@ -59,6 +64,7 @@ runtimes.runc = { runtime_path = "$CLUSTER/runc", monitor_path = "$(command -v c
 [crio.image]
 pause_image = "$PAUSE_IMAGE"
 pause_command = ""
+global_auth_file = "$CLUSTER/auth.json"
 signature_policy = "$CLUSTER/policy.json"
 
 [crio.network]
@@ -66,7 +72,7 @@ network_dir = "$CLUSTER/cni"
 plugin_dirs = ["$CNI_BIN"]
 END
   start runtime crio --config "$CLUSTER/crio.conf" --config-dir "$CLUSTER/crio.conf.d" \
-    --registries-conf "$CLUSTER/registries.conf"
+    --registries-conf "$CLUSTER/registries.conf" --registries-conf-dir "$CLUSTER/registries.conf.d"
 }
 
 # CRI-O has no switch for what needs CAP_SYS_RESOURCE or a hugetlb cgroup, so take it out of each bundle.
@@ -84,10 +90,18 @@ END
   chmod +x "$CLUSTER/runc"
 }
 
+tag_image() {
+  local name=${1:?which image?} new_name=${2:?which new name?}
+  if [[ $RUNTIME == crio ]]; then
+    skopeo --insecure-policy copy "containers-storage:$name" "containers-storage:$new_name"
+  else
+    ctr --namespace k8s.io images tag "$name" "$new_name"
+  fi >/dev/null
+}
+
 import_layout() {
   local layout=$1 name=$2
   if [[ $RUNTIME == crio ]]; then
-    require skopeo
     skopeo --insecure-policy copy "oci:$layout" "containers-storage:$name"
   else
     tar --create --directory "$layout" oci-layout index.json blobs | ctr --namespace k8s.io images import -

@@ -17,7 +17,7 @@ find_tools() {
   ((EUID == 0)) || require sudo
   case $RUNTIME in
     containerd) ;;
-    crio) require crio conmon jq ;;
+    crio) require crio pinns conmon jq skopeo ;;
     *) die "RUNTIME is '$RUNTIME', but must be containerd or crio" ;;
   esac
 
@@ -92,15 +92,22 @@ unpack_packages() (
   cp -alf unpacked/. "$UNPACKED"
 )
 
-find_kubernetes() {
-  local on_path
-  on_path=$(kubernetes_on_path) || true
-  K8S=${K8S:-${on_path:-$DEFAULT_K8S}}
+choose_kubernetes() {
+  K8S=${K8S:-$(kubelet_on_path || echo $DEFAULT_K8S)}
   K8S=${K8S#v}
   [[ $K8S =~ ^1\.[0-9]+\.[0-9]+ ]] || die "K8S is '$K8S', but must be a full version such as $DEFAULT_K8S"
-  [[ $K8S != "$on_path" ]] || return 0
-  [[ -d $CACHE/kubernetes-$K8S ]] || fetch_kubernetes
-  PATH=$CACHE/kubernetes-$K8S:$PATH
+}
+
+find_kubernetes() {
+  choose_kubernetes
+  if [[ $K8S != "$(kubelet_on_path)" ]]; then
+    [[ -d $CACHE/kubernetes-$K8S ]] || fetch_kubernetes
+    PATH=$CACHE/kubernetes-$K8S:$PATH
+  elif ! have kube-apiserver || ! have kubectl; then
+    # A kubelet that comes alone runs under the default version's API server.
+    [[ -d $CACHE/kubernetes-$DEFAULT_K8S ]] || K8S=$DEFAULT_K8S fetch_kubernetes
+    PATH=$PATH:$CACHE/kubernetes-$DEFAULT_K8S
+  fi
 }
 
 # find_more_kubernetes NAME PROGRAM...: prints a folder with programs that few tests need.
@@ -115,8 +122,8 @@ find_more_kubernetes() {
   echo "$CACHE/kubernetes-$K8S"
 }
 
-kubernetes_on_path() {
-  have kube-apiserver && have kubectl && have kubelet && kubelet --version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+'
+kubelet_on_path() {
+  have kubelet && kubelet --version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+'
 }
 
 fetch_kubernetes() (
