@@ -79,7 +79,9 @@ impl Reason {
             Self::UnknownImage => "the runtime does not have the image",
             Self::UnknownRepository => "it cannot be told which registry served the image",
             Self::UnreadableRequest => "the request could not be read",
-            Self::UnknownCheckpointBase => "the image is a checkpoint whose base image is not known",
+            Self::UnknownCheckpointBase => {
+                "the image is a checkpoint whose base image is not known"
+            }
             Self::KubeletCheck => "the kubelet's own credential check may refuse the pod",
             Self::UnknownOrigin => "it cannot be told whether the image was pulled or loaded",
             Self::DeclaredPreloaded => "the operator declared the image preloaded",

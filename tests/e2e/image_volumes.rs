@@ -5,11 +5,13 @@
 
 use serde_json::json;
 
-use crate::support::{BOB, Image, Pod, Registry, Scenario, Tenant, cri, has_own_check, rows};
+use crate::support::{
+    ALICE, BOB, Image, Pod, Registry, Scenario, Tenant, cri, has_own_check, is_crio, rows,
+};
 
 #[test]
 fn private_image_is_mounted_only_with_credentials() {
-    let scenario = Scenario::default().with("K8S", "1.34.3");
+    let scenario = Scenario::default().with_at_least_1_34();
     scenario.with_feature_gate("ImageVolume=true").run(|node| {
         node.start_guarded(&[]);
         // After a restart the kubelet is told that the image is there, and only the gate is left.
@@ -17,6 +19,42 @@ fn private_image_is_mounted_only_with_credentials() {
             node.harness(&["start", "kubelet"]);
         });
     });
+}
+
+#[test]
+fn private_artifact_is_mounted_only_with_credentials() {
+    if !is_crio() {
+        return eprintln!("skipped: only CRI-O mounts artifacts");
+    }
+    let scenario = Scenario::default().with_at_least_1_34();
+    scenario.with_feature_gate("ImageVolume=true").run(|node| {
+        node.start_guarded(&[]);
+        node.run_rows(rows![artifact_checked_by_the_runtime, artifact_checked_directly]);
+    });
+}
+
+fn artifact_checked_by_the_runtime(tenant: &Tenant) {
+    only_credentials_mount_an_artifact(tenant, &Registry::private());
+}
+
+fn artifact_checked_directly(tenant: &Tenant) {
+    only_credentials_mount_an_artifact(tenant, &Registry::verified_directly());
+}
+
+fn only_credentials_mount_an_artifact(tenant: &Tenant, registry: &Registry) {
+    let artifact = tenant.push_artifact(registry);
+    let assert_mounts = |name, account| {
+        tenant.set_secret(name, &registry.host, account);
+        assert_eq!(
+            mounting(tenant, &artifact, "IfNotPresent", Some(name)).first_line(),
+            artifact.mark
+        );
+    };
+    assert_mounts("owner", ALICE);
+    let thieves = ["IfNotPresent", "Never"].map(|policy| mounting(tenant, &artifact, policy, None));
+    thieves.iter().for_each(Pod::assert_never_runs);
+    assert_mounts("other", BOB);
+    assert_mounts("colleague", ALICE);
 }
 
 fn thief_cannot_mount(tenant: &Tenant) {
@@ -51,7 +89,7 @@ fn other_valid_credentials_can_mount(tenant: &Tenant) {
 }
 
 fn mounting(tenant: &Tenant, image: &Image, policy: &str, secret: Option<&str>) -> Pod {
-    let name = policy.to_lowercase();
+    let name = secret.unwrap_or(policy).to_lowercase();
     let cover = tenant.push(&Registry::public(), &name);
     let volume = json!({"name": "loot", "image": {"reference": image.name, "pullPolicy": policy}});
     let pod = tenant

@@ -9,6 +9,8 @@ use crate::support::{
     BOB, NODE_TOKEN_PREFIX, Node, Registry, Scenario, Tenant, kubernetes_minor, let_proofs_expire,
 };
 
+const PROVIDER: &str = "tokens";
+
 #[test]
 fn credential_provider_and_docker_config_open_what_they_pulled() {
     Scenario::default().run(|node| {
@@ -28,6 +30,23 @@ fn credential_provider_and_docker_config_open_what_they_pulled() {
         pods_without_secrets_run_without_a_check_each(&node.tenant("config"), &with_config);
         never_runs_after_expiry(&node.tenant("expiry"), &expiring);
         tenants_own_pull_opens_nothing(&node.tenant("own-secret"), tenants_only);
+    });
+}
+
+#[test]
+fn pods_run_on_the_nodes_proof_while_its_provider_fails() {
+    Scenario::default().run(|node| {
+        let registry = Registry::expiring().open_to_node_tokens();
+        node.start_pullproof(&[]);
+        start_kubelet_with_provider(node, std::slice::from_ref(&registry));
+        let tenant = node.tenant("provider");
+        let image = tenant.push(&registry, "1");
+        tenant.pod("first", &image).create().assert_runs(&image);
+        let_proofs_expire();
+        fs::write(node.folder.join(PROVIDER), "#!/bin/sh\nexit 1\n").unwrap();
+        for name in ["second", "third"] {
+            tenant.pod(name, &image).create().assert_runs(&image);
+        }
     });
 }
 
@@ -63,7 +82,7 @@ fn tenants_own_pull_opens_nothing(tenant: &Tenant, registry: Registry) {
 
 /// The provider hands out a new token each time, and forbids caching it.
 fn start_kubelet_with_provider(node: &'static Node, registries: &[Registry]) {
-    let version = if kubernetes_minor() >= Some(26) { "v1" } else { "v1beta1" };
+    let version = if kubernetes_minor() >= 26 { "v1" } else { "v1beta1" };
     let protocol = format!("credentialprovider.kubelet.k8s.io/{version}");
     let hosts: Vec<_> = registries.iter().map(|registry| registry.host.as_str()).collect();
     let token = json!({"username": "node", "password": format!("{NODE_TOKEN_PREFIX}NONCE")});
@@ -76,7 +95,7 @@ fn start_kubelet_with_provider(node: &'static Node, registries: &[Registry]) {
         "cacheDuration": "0s",
         "auth": auth,
     });
-    let program = node.folder.join("tokens");
+    let program = node.folder.join(PROVIDER);
     fs::write(&program, format!("#!/bin/sh\necho '{response}' | sed s/NONCE/$$/g\n")).unwrap();
     fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
 
@@ -84,7 +103,7 @@ fn start_kubelet_with_provider(node: &'static Node, registries: &[Registry]) {
         "apiVersion": format!("kubelet.config.k8s.io/{version}"),
         "kind": "CredentialProviderConfig",
         "providers": [{
-            "name": "tokens",
+            "name": PROVIDER,
             "apiVersion": protocol,
             "matchImages": hosts,
             "defaultCacheDuration": "0s",

@@ -1,12 +1,9 @@
 //! The operator's commands, with no flags, on a real node.
 
 use std::collections::BTreeSet;
-use std::process::Command;
-
-use serde_json::Value;
 
 use crate::support::{
-    ALICE, Account, BOB, Image, Pod, Registry, Scenario, Tenant, WRONG_PASSWORD, wait_until,
+    ALICE, Account, BOB, Image, Node, Pod, Registry, Scenario, Tenant, WRONG_PASSWORD, wait_until,
 };
 
 /// A pod's name, its secret, its pull policy, and whether it uses the private image.
@@ -37,29 +34,30 @@ fn the_pods_that_the_report_names_are_the_ones_that_enforcing_refuses() {
             pod.assert_runs(image_of(workload.3));
             pod.await_audit(|line| line["event"] == "create");
         }
-        let named = would_be_refused();
+        let named = would_be_refused(node);
         assert_eq!(
             named,
             ["never-without-secret", "no-secret", "wrong-password"].map(String::from).into()
         );
 
-        json(&["mode", "enforce"]);
+        node.command(&["mode", "enforce"]);
         let again = node.tenant("again");
         for (pod, (name, .., is_private)) in start_all(&again).iter().zip(WORKLOADS) {
             if named.contains(name) {
                 pod.assert_never_runs();
-                assert_eq!(container_of(&again, name)["verdict"], "refused");
+                let explained = pod.explained();
+                assert_eq!(explained["verdict"], "refused");
+                assert!(name != "wrong-password" || explained["reason"] == "denied", "{explained}");
             } else {
                 pod.assert_runs(image_of(is_private));
-                assert_eq!(container_of(&again, name)["verdict"], "allowed");
+                assert_eq!(pod.explained()["verdict"], "allowed");
             }
         }
-        assert_eq!(container_of(&again, "wrong-password")["reason"], "denied");
         wait_until("status sees the kubelet", || {
-            json(&["status"])["daemon"]["kubelet"]["comesThrough"] == true
+            node.command(&["status"])["daemon"]["kubelet"]["comesThrough"] == true
         });
 
-        let revoked = json(&["revoke", "--repository", &private.repository]);
+        let revoked = node.command(&["revoke", "--repository", &private.repository]);
         assert!(
             revoked["runningPods"]
                 .as_array()
@@ -88,7 +86,7 @@ fn audit_mode_finds_a_stable_pod_whose_secret_has_died() {
         };
         assert_eq!(review(&stable)["reason"], "denied");
         assert_eq!(review(&healthy)["outcome"], "allowed");
-        assert_eq!(would_be_refused(), ["owner".to_owned()].into());
+        assert_eq!(would_be_refused(node), ["owner".to_owned()].into());
     });
 }
 
@@ -97,20 +95,10 @@ fn start(tenant: &Tenant, (name, account, policy, _): Workload, image: &Image) -
     account.into_iter().fold(pod, |pod, account| pod.login(account)).create()
 }
 
-fn would_be_refused() -> BTreeSet<String> {
-    let report = json(&["report"]);
+fn would_be_refused(node: &Node) -> BTreeSet<String> {
+    let report = node.command(&["report"]);
     let findings = report["findings"].as_array().unwrap();
     assert!(findings.iter().all(|finding| finding["outcome"] == "would-refuse"), "{report:#}");
     let pods = findings.iter().flat_map(|finding| finding["pods"].as_array().unwrap());
     pods.map(|name| name.as_str().unwrap().to_owned()).collect()
-}
-
-fn container_of(tenant: &Tenant, pod: &str) -> Value {
-    json(&["explain", &format!("{}/{pod}", tenant.namespace)])["pod"]["containers"][0].take()
-}
-
-fn json(arguments: &[&str]) -> Value {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
-    let output = command.args(arguments).args(["-o", "json"]).output().unwrap();
-    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments:?}: {output:?}"))
 }

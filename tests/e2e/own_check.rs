@@ -1,11 +1,14 @@
 //! What differs when Kubernetes' own check of cached images is on too.
 
-use crate::support::{BOB, Registry, Scenario, Tenant, rows};
+use crate::support::{BOB, Registry, Scenario, Tenant, is_crio, rows};
 use crate::{everyday, theft};
 
 #[test]
 fn the_stricter_of_the_two_checks_decides() {
-    let scenario = Scenario::default().with("K8S", "1.34.3");
+    if is_crio() {
+        return eprintln!("skipped: Kubernetes' own check has no effect on CRI-O 1.34");
+    }
+    let scenario = Scenario::default().with_at_least_1_34().with("OWN_CHECK", "");
     scenario.with_feature_gate("KubeletEnsureSecretPulledImages=true").run(|node| {
         node.start_guarded(&[]);
         node.run_rows(rows![

@@ -4,7 +4,6 @@
 mod fake;
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -12,7 +11,7 @@ use crate::support::{
     ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, rows,
 };
 
-/// Names that only a `hosts.toml` leads to, so that pullproof can be configured ahead of the rows.
+/// Names that only the runtime's settings lead to, so that pullproof can be configured ahead of the rows.
 const MIRRORED: &str = "mirrored.test";
 const TLS_MIRRORED: &str = "tls.test";
 
@@ -75,10 +74,8 @@ fn claim_made_in_audit_mode(tenant: &Tenant) {
 
 fn copy_in_a_second_registry(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
-    let mut copy = tenant.push_as(&image, &format!("{}/copy:1", tenant.namespace));
-    let second = Registry::private();
-    copy.name = copy.name.replace(&copy.registry.host, &second.host);
-    copy.registry = second;
+    let copy = tenant.push_as(&image, &format!("{}/copy:1", tenant.namespace));
+    let copy = copy.served_by(Registry::private());
     let pod = tenant.pod("copy", &copy).login(BOB).create();
     pod.assert_runs(&image);
     assert!(copy.registry.requests().iter().any(|seen| seen.path.ends_with(&image.id)));
@@ -89,8 +86,7 @@ fn copy_in_a_second_registry(tenant: &Tenant) {
 fn mirror_that_serves_anyone(tenant: &Tenant) {
     let (origin, mirror) = (Registry::private(), Registry::public());
     let image = tenant.push(&origin, "1");
-    let hosts = format!("server = 'http://{}'\n[host.'http://{}']", origin.host, mirror.host);
-    write_host_file(tenant.node, MIRRORED, "hosts.toml", &hosts);
+    tenant.node.set_mirror(MIRRORED, &mirror, &origin.url());
     let name = image.name.replace(&origin.host, MIRRORED);
 
     let thief = tenant.pod("thief", &image).naming(&name).create();
@@ -109,26 +105,21 @@ fn tls_token_auth_and_private_ca(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     let (registry, ca) = fake::Registry::with_private_ca();
     registry.require_token(BOB.user, BOB.password);
-    let manifest = download(&image, "manifests", &image.digest);
+    let manifest = image.manifest();
     registry.put(&manifest);
     registry.put_as("1", manifest);
-    registry.put(download(&image, "blobs", &image.id));
+    registry.put(image.config());
 
     // By its address it is a second registry, which has to show the image.
-    write_host_file(tenant.node, &registry.host, "ca.crt", &ca);
-    // containerd 1.6 ignores a file without a `host` table.
-    let hosts = format!("server = '{}'\nca = 'ca.crt'\n[host]", registry.url);
-    write_host_file(tenant.node, &registry.host, "hosts.toml", &hosts);
+    tenant.node.trust(&registry.host, &registry.url, &ca);
     tenant.set_secret("copy", &registry.host, BOB);
     let name = format!("{}/copy:1", registry.host);
     tenant.pod("copy", &image).naming(&name).secret("copy").create().assert_runs(&image);
     assert!(registry.http_requests().iter().any(|seen| seen.target.ends_with(&image.id)));
 
     // By its name it stands behind a mirror, and has to accept the password.
-    let mirror = Registry::public();
-    write_host_file(tenant.node, TLS_MIRRORED, "ca.crt", &ca);
-    let hosts = format!("{hosts}\n[host.'http://{}']", mirror.host);
-    write_host_file(tenant.node, TLS_MIRRORED, "hosts.toml", &hosts);
+    tenant.node.trust(TLS_MIRRORED, &registry.url, &ca);
+    tenant.node.set_mirror(TLS_MIRRORED, &Registry::public(), &registry.url);
     let name = image.name.replace(&image.registry.host, TLS_MIRRORED);
     let with = |account: Account| {
         tenant.set_secret(account.user, TLS_MIRRORED, account);
@@ -152,7 +143,7 @@ fn enforce(node: &Node) {
 /// Answers HEAD for the tag `1` with the image's digest and size, and serves no byte.
 fn claiming(image: &Image) -> fake::Registry {
     let registry = fake::Registry::on_loopback().serving_anyone();
-    registry.claim_as("1", download(image, "manifests", &image.digest));
+    registry.claim_as("1", image.manifest());
     registry
 }
 
@@ -163,22 +154,4 @@ fn pods_naming(tenant: &Tenant, image: &Image, prefix: &str, names: &[String]) -
 
 fn is_flagged(line: &Value) -> bool {
     line["reason"] == "borrowed-digest"
-}
-
-fn write_host_file(node: &Node, host: &str, name: &str, content: &str) {
-    let folder = node.folder.join("certs.d").join(host);
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join(name), content).unwrap();
-}
-
-fn download(image: &Image, kind: &str, digest: &str) -> Vec<u8> {
-    let (host, path) = image.repository.split_once('/').unwrap();
-    let output = Command::new("curl")
-        .args(["-fsS", "--user", &format!("{}:{}", ALICE.user, ALICE.password)])
-        .args(["-H", "Accept: application/vnd.oci.image.manifest.v1+json"])
-        .arg(format!("http://{host}/v2/{path}/{kind}/{digest}"))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
 }

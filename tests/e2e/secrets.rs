@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::everyday::{always_follows_a_moved_tag, known_credentials_run_at_no_cost};
 use crate::support::{
-    ALICE, BOB, Registry, Scenario, Tenant, WRONG_PASSWORD, let_proofs_expire, rows,
+    ALICE, BOB, Registry, Scenario, Tenant, WRONG_PASSWORD, cri, let_proofs_expire, rows,
+    wait_until,
 };
 
 #[test]
@@ -17,6 +18,17 @@ fn pods_are_judged_by_what_their_secrets_hold() {
             check_does_not_move_a_tag,
             secret_that_now_holds_a_bad_password_stops_new_pods,
             audit_line_names_the_secret_and_the_workload,
+        ]);
+    });
+}
+
+#[test]
+fn a_cached_image_needs_no_pull_under_the_name_that_a_pod_uses() {
+    Scenario::default().without_the_own_check().run(|node| {
+        node.start_guarded(&[]);
+        node.run_rows(rows![
+            local_tag_in_another_repository_runs_with_the_same_secret,
+            never_runs_a_public_image_that_was_pulled_with_a_login,
         ]);
     });
 }
@@ -46,6 +58,20 @@ fn never_is_refused_with_a_wrong_password(tenant: &Tenant) {
     let (image, _) = tenant.owner_pulls(Registry::private());
     let guesser = tenant.pod("guesser", &image).login(WRONG_PASSWORD).policy("Never");
     guesser.create().assert_never_runs();
+}
+
+fn local_tag_in_another_repository_runs_with_the_same_secret(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    let alias = format!("{}-alias:1", image.repository);
+    tenant.node.harness(&["tag", &image.name, &alias]);
+    wait_until("the runtime lists the name", || cri::runtime_has_image(&alias));
+    tenant.pod("same", &image).naming(&alias).login(ALICE).create().assert_runs(&image);
+    tenant.pod("thief", &image).naming(&alias).create().assert_never_runs();
+}
+
+fn never_runs_a_public_image_that_was_pulled_with_a_login(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::public());
+    tenant.pod("never", &image).policy("Never").create().assert_runs(&image);
 }
 
 fn check_does_not_move_a_tag(tenant: &Tenant) {

@@ -22,7 +22,7 @@ pub fn by_tag_digest_or_id(tenant: &Tenant) {
     tenant.interlude();
     let references = [
         ("tag", image.name.as_str()),
-        ("digest", &format!("{}@{}", image.repository, image.digest)),
+        ("digest", &image.by_digest()),
         ("id", &image.id),
         ("id-prefix", &image.id[.."sha256:".len() + 12]),
     ];

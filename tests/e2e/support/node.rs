@@ -5,12 +5,12 @@ use std::process::Command;
 use std::{env, fs};
 
 use parking_lot::Mutex;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::api::Api;
 use super::scenario::HARNESS;
 use super::wait::SHORT_PERIOD;
-use super::{Pod, Registry, Tenant, leaks, registry};
+use super::{Pod, Registry, Tenant, is_crio, leaks, registry};
 
 pub struct Node {
     pub folder: PathBuf,
@@ -38,11 +38,12 @@ impl Node {
         self.start_kubelet(Self::MANY_PULLS, &[]);
     }
 
-    /// Starts or restarts it, with a configuration file that only sets up expiring registries.
+    /// Starts or restarts it, with a configuration file that only sets up special registries.
     pub fn start_pullproof(&self, flags: &[&str]) {
         let period = json!({"recheckPeriod": format!("{}s", SHORT_PERIOD.as_secs())});
-        let registries: Map<_, _> =
-            registry::expiring_hosts().map(|host| (host, period.clone())).collect();
+        let expiring = registry::expiring_hosts().map(|host| (host, period.clone()));
+        let direct = registry::direct_hosts().map(|host| (host, json!({"verify": "direct"})));
+        let registries: Map<_, _> = expiring.chain(direct).collect();
         let config = self.folder.join("pullproof.yaml");
         fs::write(&config, format!("{:#}", json!({"registries": registries}))).unwrap();
 
@@ -75,6 +76,14 @@ impl Node {
         output_of(Command::new(HARNESS).args(arguments))
     }
 
+    /// Runs one of the operator's commands, and gives its JSON.
+    pub fn command(&self, arguments: &[&str]) -> Value {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
+        let output = command.args(arguments).args(["-o", "json"]).output().unwrap();
+        serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("{arguments:?}: {output:?}"))
+    }
+
     pub fn is_guarded(&self) -> bool {
         self.flags.lock().is_some()
     }
@@ -84,7 +93,7 @@ impl Node {
     pub fn can_answer_pulls(&self) -> bool {
         let flags = self.flags.lock();
         let without_api = flags.iter().any(|flags| flags.join(" ").contains("--kubeconfig none"));
-        !without_api || kubernetes_minor() >= Some(32)
+        !without_api || kubernetes_minor() >= 32
     }
 
     pub(super) fn keep_watching(&self, refused: &Pod) {
@@ -102,16 +111,20 @@ impl Node {
     }
 }
 
-/// `None` before a cluster has settled on the default version.
-pub fn kubernetes_minor() -> Option<u32> {
-    env::var("K8S").ok()?.split('.').nth(1)?.parse().ok()
+/// Of the cluster's kubelet, or outside a cluster, of the one that it would have.
+pub fn kubernetes_minor() -> u32 {
+    let version = env::var("K8S").ok().filter(|version| !version.is_empty());
+    let version = version.unwrap_or_else(|| output_of(Command::new(HARNESS).arg("version")));
+    version.split('.').nth(1).unwrap().parse().unwrap()
 }
 
-/// Whether the kubelet checks credentials for cached images too.
+/// Whether the kubelet checks credentials for cached images too. On CRI-O 1.34 it cannot, since a
+/// pull and a status give different names for one image.
 pub fn has_own_check() -> bool {
     let gates = env::var("FEATURE_GATES").unwrap_or_default();
     let set = gates.rsplit(',').find_map(|it| it.strip_prefix("KubeletEnsureSecretPulledImages="));
-    set.map_or(kubernetes_minor() >= Some(35), |value| value == "true")
+    let is_on = set.map_or(kubernetes_minor() >= 35, |value| value == "true");
+    is_on && env::var("OWN_CHECK").as_deref() != Ok("NeverVerify") && !is_crio()
 }
 
 fn output_of(command: &mut Command) -> String {

@@ -98,6 +98,12 @@ impl Pod {
         })
     }
 
+    /// What `pullproof explain` says of its first container.
+    pub fn explained(&self) -> Value {
+        let pod = format!("{}/{}", self.namespace, self.name);
+        self.node.command(&["explain", &pod])["pod"]["containers"][0].take()
+    }
+
     pub fn is_subject_of(&self, event: &Value) -> bool {
         event["involvedObject"]["uid"] == *self.uid
     }

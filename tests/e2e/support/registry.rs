@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -26,6 +26,7 @@ use super::wait::RUNTIME;
 /// The real registry, where images are pushed.
 pub const ORIGIN: &str = "127.0.0.1:5000";
 const EXPIRING_PORTS: Range<u16> = 7000..7020;
+const DIRECT_PORTS: Range<u16> = 7020..7025;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Account {
@@ -49,6 +50,8 @@ pub enum Health {
     HoldingBlobs,
     /// Closes the connection when asked for a blob.
     CuttingBlobs,
+    /// Gives this HTTP status to everyone.
+    Answering(u16),
 }
 
 #[derive(Clone, Debug)]
@@ -91,9 +94,17 @@ impl Registry {
     /// A private registry whose proofs [`let_proofs_expire`](super::let_proofs_expire) outlasts.
     pub fn expiring() -> Self {
         static NEXT: AtomicU16 = AtomicU16::new(EXPIRING_PORTS.start);
-        let port = NEXT.fetch_add(1, Ordering::Relaxed);
-        assert!(EXPIRING_PORTS.contains(&port), "out of expiring registries");
-        Self::at(port)
+        Self::next_of(EXPIRING_PORTS, &NEXT)
+    }
+
+    /// A private registry for which pullproof has `verify: direct`.
+    pub fn verified_directly() -> Self {
+        static NEXT: AtomicU16 = AtomicU16::new(DIRECT_PORTS.start);
+        Self::next_of(DIRECT_PORTS, &NEXT)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.host)
     }
 
     pub fn open_to_all(self) -> Self {
@@ -149,6 +160,12 @@ impl Registry {
         assert!(!requests.iter().any(Seen::is_for_blob), "{requests:#?}");
     }
 
+    fn next_of(ports: Range<u16>, next: &AtomicU16) -> Self {
+        let port = next.fetch_add(1, Ordering::Relaxed);
+        assert!(ports.contains(&port), "out of registries in {ports:?}");
+        Self::at(port)
+    }
+
     fn at(port: u16) -> Self {
         let state = State {
             health: watch::Sender::new(Health::Down),
@@ -164,6 +181,10 @@ impl Registry {
 
 pub fn expiring_hosts() -> impl Iterator<Item = String> {
     EXPIRING_PORTS.map(host_at)
+}
+
+pub fn direct_hosts() -> impl Iterator<Item = String> {
+    DIRECT_PORTS.map(host_at)
 }
 
 fn host_at(port: u16) -> String {
@@ -225,11 +246,16 @@ async fn answer(
     let answers = |health: &Health| match health {
         Health::Down | Health::Hanging => false,
         Health::HoldingBlobs => !seen.is_for_blob(),
-        Health::Up | Health::CuttingBlobs => true,
+        Health::Up | Health::CuttingBlobs | Health::Answering(_) => true,
     };
     let health = *state.health.subscribe().wait_for(answers).await.map_err(io::Error::other)?;
     if health == Health::CuttingBlobs && seen.is_for_blob() {
         return Err(io::ErrorKind::ConnectionAborted.into());
+    }
+    if let Health::Answering(status) = health {
+        let response =
+            Response::builder().status(status).header(WWW_AUTHENTICATE, "Basic realm=\"all\"");
+        return Ok(response.body(Full::default()).unwrap());
     }
     ask_origin(Request::from_parts(head, Full::default())).await.map_err(io::Error::other)
 }

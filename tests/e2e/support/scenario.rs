@@ -7,7 +7,7 @@ use std::env;
 use std::process::Command;
 
 use super::Node;
-use super::node::has_own_check;
+use super::node::kubernetes_minor;
 
 pub const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster");
 
@@ -31,11 +31,12 @@ impl Scenario {
 
     /// For a test whose outcome Kubernetes' own check changes; `own_check.rs` shows how.
     pub fn without_the_own_check(self) -> Self {
-        if has_own_check() {
-            self.with_feature_gate("KubeletEnsureSecretPulledImages=false")
-        } else {
-            self
-        }
+        self.with("OWN_CHECK", "NeverVerify")
+    }
+
+    /// Keeps a newer kubelet, and replaces an older one.
+    pub fn with_at_least_1_34(self) -> Self {
+        if kubernetes_minor() >= 34 { self } else { self.with("K8S", "1.34.3") }
     }
 
     /// Afterwards, no pod that was refused may have started, and no credential may have leaked.

@@ -1,5 +1,6 @@
 //! A namespace, with images that no other tenant has.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -61,6 +62,17 @@ impl Tenant {
         self.make_image("push", &image.registry, path_and_tag, image.mark.clone())
     }
 
+    /// An OCI artifact, which can be mounted but not run.
+    pub fn push_artifact(&self, registry: &Registry) -> Image {
+        let path = format!("{}/artifact:1", self.namespace);
+        self.make_image("push-artifact", registry, &path, new_mark())
+    }
+
+    /// The name that [`Self::side_load`] gives its image.
+    pub fn name_to_load(&self, registry: &Registry) -> String {
+        format!("{}/{}/loaded:1", registry.host, self.namespace)
+    }
+
     /// Puts a new image on the node behind the back of the kubelet and pullproof.
     pub fn side_load(&self, registry: &Registry) -> Image {
         let path = format!("{}/loaded:1", self.namespace);
@@ -115,8 +127,9 @@ impl Tenant {
 
     fn make_image(&self, verb: &str, registry: &Registry, path: &str, mark: String) -> Image {
         let name = format!("{}/{path}", registry.host);
-        let target = if verb == "push" { format!("{ORIGIN}/{path}") } else { name.clone() };
-        let printed = self.node.harness(&[verb, &target, USER, &mark]);
+        let target = if verb == "load" { name.clone() } else { format!("{ORIGIN}/{path}") };
+        let user = if verb == "push-artifact" { &[][..] } else { &[USER] };
+        let printed = self.node.harness(&[&[verb, &target], user, &[&mark]].concat());
         let (id, digest) = printed.trim().split_once(' ').unwrap();
         let repository = name.rsplit_once(':').unwrap().0.to_owned();
         let registry = registry.clone();
@@ -125,6 +138,40 @@ impl Tenant {
 }
 
 impl Image {
+    pub fn by_digest(&self) -> String {
+        format!("{}@{}", self.repository, self.digest)
+    }
+
+    /// The same path, through another host.
+    pub fn served_by(self, registry: Registry) -> Self {
+        let moved = |name: &str| name.replace(&self.registry.host, &registry.host);
+        Self { name: moved(&self.name), repository: moved(&self.repository), registry, ..self }
+    }
+
+    pub fn manifest(&self) -> Vec<u8> {
+        self.request("GET", "manifests", &self.digest)
+    }
+
+    pub fn config(&self) -> Vec<u8> {
+        self.request("GET", "blobs", &self.id)
+    }
+
+    pub fn delete_manifest(&self) {
+        self.request("DELETE", "manifests", &self.digest);
+    }
+
+    fn request(&self, method: &str, kind: &str, digest: &str) -> Vec<u8> {
+        let path = self.repository.split_once('/').unwrap().1;
+        let output = Command::new("curl")
+            .args(["-fsS", "-X", method, "--user", &format!("{}:{}", ALICE.user, ALICE.password)])
+            .args(["-H", "Accept: application/vnd.oci.image.manifest.v1+json"])
+            .arg(format!("http://{ORIGIN}/v2/{path}/{kind}/{digest}"))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
+    }
+
     pub(super) fn expected_output(&self) -> String {
         format!("{USER} {}", self.mark)
     }

@@ -1,0 +1,81 @@
+//! The runtime's registry settings, in the form that containerd or CRI-O takes.
+
+use std::{env, fs};
+
+use parking_lot::Mutex;
+
+use super::{Account, Node, Registry, wait_until};
+
+pub fn is_crio() -> bool {
+    env::var("RUNTIME").is_ok_and(|runtime| runtime == "crio")
+}
+
+impl Node {
+    /// Images that name `host` are looked for in the mirror first, and then at the URL `server`.
+    pub fn set_mirror(&self, host: &str, mirror: &Registry, server: &str) {
+        if is_crio() {
+            let (scheme, location) = server.split_once("://").unwrap();
+            let table = format!(
+                "[[registry]]\nprefix = '{host}'\nlocation = '{location}'\ninsecure = {}\n\
+                 [[registry.mirror]]\nlocation = '{}'\ninsecure = true",
+                scheme == "http",
+                mirror.host,
+            );
+            self.add_to_registries_conf(host, &table);
+        } else {
+            let has_ca = self.folder.join("certs.d").join(host).join("ca.crt").exists();
+            let ca = if has_ca { "ca = 'ca.crt'" } else { "" };
+            let hosts = format!("server = '{server}'\n{ca}\n[host.'http://{}']", mirror.host);
+            self.write_host_file(host, "hosts.toml", &hosts);
+        }
+    }
+
+    /// Images that name `host` come from `server`, over TLS with a certificate from this CA.
+    pub fn trust(&self, host: &str, server: &str, ca: &str) {
+        self.write_host_file(host, "ca.crt", ca);
+        if is_crio() {
+            let location = server.strip_prefix("https://").unwrap();
+            let table = format!("[[registry]]\nprefix = '{host}'\nlocation = '{location}'");
+            self.add_to_registries_conf(host, &table);
+        } else {
+            // containerd 1.6 ignores a file without a `host` table.
+            let hosts = format!("server = '{server}'\nca = 'ca.crt'\n[host]");
+            self.write_host_file(host, "hosts.toml", &hosts);
+        }
+    }
+
+    /// Puts the password into the runtime's own configuration, and restarts the runtime.
+    pub fn give_runtime_a_login(&self, host: &str, account: Account) {
+        if is_crio() {
+            fs::write(self.folder.join("auth.json"), account.docker_config(host)).unwrap();
+        } else {
+            let (file, Account { user, password }) = (self.folder.join("containerd.toml"), account);
+            let config = format!(
+                "{}[plugins.'io.containerd.grpc.v1.cri'.registry.configs.'{host}'.auth]\n\
+                 username = '{user}'\npassword = '{password}'\n",
+                fs::read_to_string(&file).unwrap(),
+            );
+            fs::write(file, config).unwrap();
+        }
+        self.harness(&["start", "runtime"]);
+    }
+
+    fn write_host_file(&self, host: &str, name: &str, content: &str) {
+        let folder = self.folder.join("certs.d").join(host);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(name), content).unwrap();
+    }
+
+    fn add_to_registries_conf(&self, host: &str, table: &str) {
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
+        let reloads = || {
+            let log = fs::read_to_string("/var/log/runtime.log").unwrap();
+            log.matches("Configuration reload completed").count()
+        };
+        let before = reloads();
+        fs::write(self.folder.join(format!("registries.conf.d/{host}.conf")), table).unwrap();
+        self.harness(&["signal", "runtime", "HUP"]);
+        wait_until("CRI-O has reloaded", || reloads() > before);
+    }
+}
