@@ -148,7 +148,7 @@ fn sum_up(config: &Config, status: Option<api::StatusReply>) {
         None => "Images that are on the node at its first start are".to_owned(),
     };
     say(&format!(
-        "{exempt} exempt as preloaded, and open to any pod. To close that, run \
+        "{exempt} exempt as preloaded, so any pod can run them. To end that, run \
          `pullproof revoke --preloaded`, or set `policy: AlwaysVerify`."
     ));
 }

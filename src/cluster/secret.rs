@@ -44,6 +44,10 @@ struct Entry {
     content: Content,
     stamp: Stamp,
     resource_version: u64,
+    /// When the API server last showed this version.
+    confirmed: Option<Timestamp>,
+    /// When it last showed an earlier one. A Secret's owner can backdate a change, but not past that.
+    changed_after: Option<Timestamp>,
     /// Counts invalidations. A request that began before one does not answer for it.
     generation: u64,
     /// The generation that the last request began in, and until when its outcome stands.
@@ -116,8 +120,13 @@ impl Entry {
                 return (REUSE, None);
             }
             Ok(Some(secret)) => {
-                self.resource_version = secret.resource_version.unwrap_or_default();
-                self.stamp = secret.stamp;
+                let version = secret.resource_version.unwrap_or_default();
+                let confirmed = self.confirmed.replace(Timestamp::now());
+                if std::mem::replace(&mut self.resource_version, version) != version {
+                    self.changed_after = confirmed;
+                }
+                let changed = secret.stamp.changed.and_then(|it| Some(it).max(self.changed_after));
+                self.stamp = Stamp { changed, ..secret.stamp };
                 (secret.content.map_err(|error| error.to_string()), LIFETIME)
             }
             Err(ApiError::Unavailable(_)) if !matches!(self.content, Content::Unreadable) => {
@@ -155,7 +164,8 @@ fn parse(json: &[u8]) -> Option<Secret> {
         _ => None,
     };
     let content = keyring.map(|keyring| keyring.map(Arc::new).map(Content::Keyring));
-    let changed = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
+    let claimed = metadata.managed_fields.iter().filter_map(|entry| entry.time).max();
+    let changed = claimed.and_then(|it| Some(it).max(metadata.creation_timestamp));
     Some(Secret {
         stamp: Stamp { uid: metadata.uid.map(Into::into), changed },
         resource_version: metadata.resource_version.parse().ok(),
@@ -178,6 +188,7 @@ struct Object<'a> {
 struct Metadata {
     resource_version: String,
     uid: Option<String>,
+    creation_timestamp: Option<Timestamp>,
     managed_fields: Vec<FieldManager>,
 }
 

@@ -80,7 +80,7 @@ impl CredentialSources {
             }
         }
         let found = found.unwrap_or(PullCredentials::ANONYMOUS);
-        PullCredentials { holder: Holder::of(hash, facts), auth, ..found }
+        PullCredentials { holder: Holder::of(hash, facts), auth, hash: Some(hash), ..found }
     }
 
     /// Whether it is certain that the kubelet found nothing for this repository in a pod's Secrets.
@@ -128,9 +128,10 @@ impl CredentialSources {
         (found.into_iter().take(MAX_CANDIDATES).map(candidate).collect(), is_complete)
     }
 
-    /// Moves a candidate to the repository at which its credentials have a proof, if they have one.
+    /// Moves a candidate to the repository at which its very credentials have a proof, if they have
+    /// one. A service account's proof does not count: each registry has its own tokens.
     pub fn at_proven_repository(&self, mut candidate: Candidate) -> Candidate {
-        let is_own = |holder: &Holder| holder.is_pod() && *holder == candidate.credentials.holder;
+        let is_own = |holder: &Holder| Some(*holder) == candidate.credentials.hash.map(Holder::Pod);
         if self.authorizer.proof_state(&candidate).is_none()
             && let Some((_, repository)) = self
                 .authorizer
@@ -236,9 +237,9 @@ impl CredentialSources {
     }
 
     fn held(&self, credentials: &Credentials, facts: CredentialFacts) -> PullCredentials {
-        let holder = Holder::of(self.authorizer.key().hash(credentials), facts);
-        let auth = Some(runtime::credentials_to(credentials));
-        PullCredentials { holder, auth, ..PullCredentials::ANONYMOUS }
+        let hash = self.authorizer.key().hash(credentials);
+        let (holder, auth) = (Holder::of(hash, facts), Some(runtime::credentials_to(credentials)));
+        PullCredentials { holder, auth, hash: Some(hash), ..PullCredentials::ANONYMOUS }
     }
 
     /// Where a credential provider exchanges the pod's token, what stands for its service account.

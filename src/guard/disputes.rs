@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 
 use super::authorizer::Authorizer;
 use super::inventory::Inventory;
-use super::prover::{Patience, Prover};
+use super::prover::{Patience, Prover, Unproven};
 use super::reporter::Reporter;
 use super::request::{Candidate, ImageRequest, PullCredentials};
 use crate::audit::{Event, EventKind, Outcome};
@@ -63,35 +63,38 @@ impl Disputes {
         }
     }
 
-    /// `None` while the registry or the API server does not answer.
+    /// `None` while there is no evidence either way.
     async fn is_private(
         &self,
         id: ImageId,
         owners: &[Pod],
         repositories: &[Repository],
     ) -> Option<bool> {
-        let mut is_private = Some(false);
+        let image = self.inventory.images.by_id(id).await?;
+        let mut are_all_cleared = true;
         let at_each = |pod| repositories.iter().map(move |repository| (pod, repository));
         for (owner, repository) in Vec::from_iter(owners.iter().flat_map(at_each)) {
-            let Some(mut request) = self.request(owner, repository) else { continue };
+            let Some(mut request) = self.request(owner, repository) else {
+                are_all_cleared = false;
+                continue;
+            };
             match self.prover.prove_pod(&mut request, id, Patience::UntilDone).await {
-                Ok(Reason::Grace) => is_private = None,
+                Ok(Reason::Grace) => are_all_cleared = false,
                 Ok(_) => {
-                    let (image, repository) =
-                        (self.inventory.images.by_id(id).await?, repository.clone());
-                    let credentials = PullCredentials::ANONYMOUS;
+                    let (credentials, repository) =
+                        (PullCredentials::ANONYMOUS, repository.clone());
                     let candidate = Candidate { request, credentials, image, repository };
                     let answer =
                         self.prover.check_without_credentials(&candidate, Patience::UntilDone);
-                    return answer.await.map_or(Some(false), Dispute::is_private);
+                    return Dispute::is_private(answer.await);
                 }
-                Err(unproven) => {
-                    let is_passing = unproven.diagnosis.is_some_and(|it| it.failure.is_passing());
-                    is_private = is_private.filter(|_| unproven.is_complete && !is_passing);
+                Err(Unproven { diagnosis, is_complete }) => {
+                    are_all_cleared &= is_complete
+                        && diagnosis.is_none_or(|it| Dispute::clears_owner(it.failure, &image));
                 }
             }
         }
-        is_private
+        are_all_cleared.then_some(false)
     }
 
     fn report(

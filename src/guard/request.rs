@@ -6,7 +6,7 @@ use tonic::Status;
 
 use crate::audit::{Event, EventImage, EventKind, Outcome};
 use crate::cluster::{PodSpec, PullPolicy};
-use crate::credentials::Credentials;
+use crate::credentials::{AuthHash, Credentials};
 use crate::image::{Image, ImageId, Reference, Repository};
 use crate::policy::{Diagnosis, Holder, Login, Mode, Pod, Reason};
 use crate::proto::cri;
@@ -30,6 +30,8 @@ pub struct ImageRequest {
 pub struct PullCredentials {
     pub holder: Holder,
     pub auth: Option<cri::AuthConfig>,
+    /// Of `auth`. It differs from the holder's where that is a service account.
+    pub hash: Option<AuthHash>,
     /// `namespace/name` of the Secret that holds them.
     pub secret: Option<String>,
     pub secret_uid: Option<Arc<str>>,
@@ -120,7 +122,7 @@ impl ImageRequest {
 
 impl PullCredentials {
     pub const ANONYMOUS: Self =
-        Self { holder: Holder::Anonymous, auth: None, secret: None, secret_uid: None };
+        Self { holder: Holder::Anonymous, auth: None, hash: None, secret: None, secret_uid: None };
 
     /// Only the kubelet can get a service account's token for a registry.
     pub fn can_be_checked(&self) -> bool {

@@ -18,11 +18,11 @@ pub struct PullTicket {
 }
 
 impl PullTicket {
-    pub(super) fn issue(arrivals: &Arc<Mutex<Arrivals>>, scope: Scope) -> Self {
+    pub(super) fn issue(arrivals: &Arc<Mutex<Arrivals>>, scope: Option<Scope>) -> Self {
         let mut locked = arrivals.lock();
         locked.issued += 1;
         let number = locked.issued;
-        locked.in_flight.insert(number, scope);
+        locked.in_flight.extend(scope.map(|scope| (number, scope)));
         Self { arrivals: arrivals.clone(), number }
     }
 }

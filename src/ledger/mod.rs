@@ -115,7 +115,7 @@ impl Ledger {
     }
 
     /// Call before a pull reaches the runtime. Dropping the ticket means that it ended badly.
-    pub async fn begin_pull(&self, scope: Scope) -> PullTicket {
+    pub async fn begin_pull(&self, scope: Option<Scope>) -> PullTicket {
         let ticket = PullTicket::issue(&self.arrivals, scope);
         self.mark_running().await;
         ticket

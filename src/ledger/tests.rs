@@ -54,8 +54,8 @@ fn image(n: u8) -> Image {
     Image { id: [n; 32].into(), runtime_id: String::new(), names, pinned: false }
 }
 
-fn scope(image: &Image) -> Scope {
-    Scope::of_pull(&image.names[0].to_string(), false)
+fn scope(image: &Image) -> Option<Scope> {
+    Scope::of_pull(&image.names[0].to_string(), false, Vec::new())
 }
 
 async fn pull(ledger: &Ledger, image: &Image) {
@@ -128,7 +128,7 @@ async fn a_failed_pull_casts_doubt_for_a_day_across_restarts_and_until_the_next_
 }
 
 #[tokio::test]
-async fn a_failed_pull_casts_doubt_only_on_what_it_could_have_stored() {
+async fn a_failed_or_running_pull_casts_doubt_only_on_what_it_could_have_stored() {
     let (digest, like_id) = (format!("@sha256:{:064}", 1), format!("sha256:{:064}", 5));
     let untagged = format!("r.example/app{digest}");
     for (pulled, searches, found, is_preloaded) in [
@@ -141,17 +141,23 @@ async fn a_failed_pull_casts_doubt_only_on_what_it_could_have_stored() {
         ("app:1", true, vec!["r.example/team/app:1"], false),
         ("app:1", true, vec!["r.example/tool:1"], true),
         (&like_id, false, vec!["r.example/app:1"], true),
+        (&like_id, true, vec!["r.example/app:1"], true),
+        ("[1]:5000/app", false, vec!["r.example/app:1"], true),
+        ("[1]:5000/app", false, vec![], false),
+        ("aliased:1", true, vec!["r.example/team/box:1"], false),
         (&like_id, false, vec![&format!("docker.io/library/{like_id}")], false),
     ] {
-        let node = Node::new();
-        let ledger = node.load();
-        drop(ledger.begin_pull(Scope::of_pull(pulled, searches)).await);
-        let names = found.iter().map(|name| name.parse().unwrap()).collect();
-        assert_eq!(
-            preloaded(&ledger, [Image { names, ..image(1) }]),
-            [is_preloaded],
-            "{pulled} {found:?}"
-        );
+        for is_running in [false, true] {
+            let node = Node::new();
+            let ledger = node.load();
+            preloaded(&ledger, []);
+            let aliases = (pulled == "aliased:1").then(|| "r.example/team/box".parse().unwrap());
+            let scope = Scope::of_pull(pulled, searches, Vec::from_iter(aliases));
+            let _running = is_running.then_some(ledger.begin_pull(scope).await);
+            let names = found.iter().map(|name| name.parse().unwrap()).collect();
+            let found_preloaded = preloaded(&ledger, [Image { names, ..image(1) }]);
+            assert_eq!(found_preloaded, [is_preloaded], "{pulled} {found:?} {is_running}");
+        }
     }
 }
 
@@ -161,7 +167,11 @@ async fn doubts_past_their_bound_merge_into_the_narrowest_wider_one() {
     let ledger = node.load();
     drop(ledger.begin_pull(scope(&image(1))).await);
     for tag in 0..5000 {
-        drop(ledger.begin_pull(Scope::of_pull(&format!("r.example/app2:t{tag}"), false)).await);
+        drop(
+            ledger
+                .begin_pull(Scope::of_pull(&format!("r.example/app2:t{tag}"), false, Vec::new()))
+                .await,
+        );
     }
     assert!(ledger.arrivals.lock().doubts.iter().count() <= 2048);
     assert_eq!(preloaded(&ledger, [image(1), image(2), image(3)]), [false, false, true]);

@@ -54,6 +54,9 @@ pub struct PulledName {
     digest: Option<Digest>,
     /// The runtime may have found it on any host.
     is_short: bool,
+    /// Where else the runtime's settings may send a short name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    aliases: Vec<Repository>,
 }
 
 /// Each with the time at which it ends, by a clock that nobody sets.
@@ -95,8 +98,7 @@ impl Doubts {
             None if image.names.is_empty() && running.len() > 0 => return None,
             // containerd lists the ID first.
             None if image.names.is_empty() && !was_here_first => Doubt::Nameless,
-            // An alias can lead a short name anywhere.
-            None if running.any(|pull| pull.is_short() || pull.covers(image)) => Doubt::RunningPull,
+            None if running.any(|pull| pull.covers(image)) => Doubt::RunningPull,
             None => return Some(Origin::Preloaded),
         };
         Some(Origin::Doubtful(doubt))
@@ -125,16 +127,15 @@ impl Doubts {
 }
 
 impl Scope {
-    /// With `searches`, the runtime looks for a short name in any registry.
-    pub fn of_pull(name: &str, searches: bool) -> Self {
+    /// With `searches`, the runtime looks for a short name in any registry, and at its `aliases`.
+    /// `None` for a name that we cannot read: what it brings is [`Doubt::Nameless`] to us.
+    pub fn of_pull(name: &str, searches: bool, aliases: Vec<Repository>) -> Option<Self> {
         // A name that looks like an ID is a name too.
         let like_id = || format!("library/{name}").parse();
-        match name.parse().or_else(|_| like_id()) {
-            Ok(Reference { repository, tag, digest, is_short }) => {
-                Self::Name(PulledName { repository, tag, digest, is_short: is_short && searches })
-            }
-            Err(_) => Self::Anything,
-        }
+        let Reference { repository, tag, digest, is_short } =
+            name.parse().or_else(|_| like_id()).ok()?;
+        let is_short = is_short && searches;
+        Some(Self::Name(PulledName { repository, tag, digest, is_short, aliases }))
     }
 
     pub fn lasts(&self) -> Duration {
@@ -159,10 +160,6 @@ impl Scope {
         }
     }
 
-    fn is_short(&self) -> bool {
-        matches!(self, Self::Name(name) if name.is_short)
-    }
-
     fn covers(&self, image: &Image) -> bool {
         match self {
             Self::Name(pulled) => pulled.covers(image),
@@ -179,8 +176,10 @@ impl PulledName {
     fn covers(&self, image: &Image) -> bool {
         let (repository, is_short) = (self.repository.clone(), self.is_short);
         let pulled = Reference { repository, tag: None, digest: None, is_short };
-        let is_there =
-            |name: &&Reference| pulled.repository_among([&name.repository], true).is_some();
+        let is_there = |name: &&Reference| {
+            pulled.repository_among([&name.repository], true).is_some()
+                || self.aliases.contains(&name.repository)
+        };
         let names = Vec::from_iter(image.names.iter().filter(is_there));
         let is_same = |name: &&Reference| {
             (name.tag.is_some() && name.tag == self.tag)

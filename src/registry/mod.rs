@@ -80,6 +80,12 @@ impl Registries {
         off_thread(move || config.origin(&repository).has_mirrors).await
     }
 
+    /// What the runtime's settings make of a short name, given as a repository of Docker Hub.
+    pub async fn aliases(&self, short: Repository) -> Vec<Repository> {
+        let config = self.config.lock().clone();
+        off_thread(move || config.aliases(&short)).await
+    }
+
     /// The registry itself, never a mirror, accepts these credentials for this manifest.
     pub async fn accepts(&self, query: &Query) -> Result<(), Diagnosis> {
         let _slot = self.slots.take(&query.namespace, query.repository.registry()).await?;

@@ -199,6 +199,7 @@ impl Runtime {
     pub async fn pull(
         &self,
         mut request: cri::PullImageRequest,
+        auth_folder: &Path,
     ) -> Result<cri::PullImageResponse, Status> {
         if let Some(spec) = &request.image
             && self.is(Identity::allows_one_name_per_artifact)
@@ -209,8 +210,9 @@ impl Runtime {
         {
             return Err(Status::not_found("this runtime cannot pull an artifact again by digest"));
         }
-        if self.is(Identity::is_crio) {
+        if self.may_use_auth_files_in(auth_folder).await {
             // A check must test its own credentials, and leave the namespace's file to the kubelet.
+            // The price is that CRI-O applies the node's signature policy, not the namespace's.
             request.sandbox_config =
                 request.sandbox_config.as_deref().map(auth_files::without_namespace);
         }

@@ -3,7 +3,7 @@
 use super::site::Site;
 use crate::commands::command;
 use crate::support::api::Fault;
-use crate::support::{Content, Flavour, Pod, PullPolicy, pause, soon};
+use crate::support::{Content, Flavour, Pod, PullPolicy, eventually, pause, soon};
 
 /// Alice's pod runs the private image, and the daemon has never run.
 async fn running_node() -> (Site, Pod) {
@@ -181,4 +181,27 @@ async fn a_junk_secret_does_not_close_an_image_that_others_run_without_one() {
     site.audited(&pods[0], "denied").await;
     site.daemon.restart().await;
     site.starts_without_nudge(&site.pod("newcomer", &[])).await;
+}
+
+#[tokio::test]
+async fn a_borrower_is_not_cleared_for_want_of_evidence() {
+    for is_owner_gone in [false, true] {
+        let (mut site, [owner, borrower]) = node_with_a_borrower().await;
+        site.registry.delete(&site.app);
+        site.daemon.start().await;
+        site.kubelet.start(&borrower).await.unwrap();
+        assert_eq!(site.audited(&borrower, "no-proof").await["outcome"], "unknown");
+        site.daemon.stop().await;
+        if is_owner_gone {
+            site.runtime.wipe_pods();
+            site.stock_kubelet().start(&borrower).await.unwrap();
+        }
+
+        let is_unknown = |line: &&serde_json::Value| line["outcome"] == "unknown";
+        site.daemon.start().await;
+        eventually(|| site.daemon.audit().iter().filter(is_unknown).count() == 2).await;
+        assert!(
+            site.daemon.audit().iter().filter(is_unknown).all(|it| it["pod"]["uid"] != *owner.uid)
+        );
+    }
 }

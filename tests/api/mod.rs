@@ -7,5 +7,5 @@ mod fallback;
 mod fast_path;
 mod learning;
 mod rechecks;
-mod rotation;
+pub mod rotation;
 pub mod site;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::api::rotation::pod_with_token;
 use crate::api::site::Site;
-use crate::support::{Credentials, Flavour, Pod};
+use crate::support::{Content, Credentials, Flavour, Pod, PullPolicy};
 
 async fn site_with_auth_folder() -> (Site, PathBuf) {
     let mut site = Site::new(Flavour::Crio, 34);
@@ -43,4 +44,38 @@ async fn another_namespaces_auth_file_costs_a_pull_no_proof() {
     let friend = site.pod("friend", &[&site.alice]);
     site.starts_without_nudge(&friend).await;
     site.audited(&friend, "proof").await;
+}
+
+#[tokio::test]
+async fn a_check_runs_under_its_namespaces_policy_on_a_node_without_auth_files() {
+    let site = Site::new(Flavour::Crio, 34).warmed("").await;
+    site.starts_without_nudge(&site.pod("checked", &[&site.bob])).await;
+    let check = site.runtime.pulls().pop().unwrap();
+    assert_eq!(check.image.unwrap().image, site.app.by_digest);
+    assert_eq!(check.sandbox_config.unwrap().metadata.unwrap().namespace, "default");
+}
+
+#[tokio::test]
+async fn auth_files_do_not_stand_in_the_way_of_a_check_without_credentials() {
+    let (site, folder) = site_with_auth_folder().await;
+    let public = site.registry.push("public:v1", &Content::new("public"));
+    site.registry.make_public(&public);
+    let owner = site.apply(Pod::new("owner", &public.name).credentials(&site.alice));
+    site.kubelet.start(&owner).await.unwrap();
+    let never = |name, image| site.apply(Pod::new(name, image).policy(PullPolicy::Never));
+    site.starts_without_nudge(&never("anyone", &public.name)).await;
+
+    let token = site.registry.user("robot", "one");
+    site.kubelet.start(&pod_with_token(&site, "before", "u1", &token)).await.unwrap();
+    site.runtime.write_auth_file(&folder, "default", &site.app.repository, &site.alice);
+    site.never_runs(&never("thief", &site.app.name)).await;
+}
+
+#[tokio::test]
+async fn auth_files_do_not_stand_in_the_way_of_a_rotated_secrets_grace() {
+    let (site, _) = site_with_auth_folder().await;
+    let (token, next) = (site.registry.user("robot", "one"), Credentials::new("robot", "two"));
+    site.kubelet.start(&pod_with_token(&site, "before", "u1", &token)).await.unwrap();
+    site.registry.answer(503);
+    site.starts_without_nudge(&pod_with_token(&site, "after", "u1", &next)).await;
 }

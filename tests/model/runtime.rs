@@ -18,6 +18,7 @@ use super::history::{Health, millis, seconds};
 use super::kubelet::{CALL_NUMBER, framed};
 use super::liveness::{Fact, PENDING};
 use super::names::{BORROWER, Content, Name, login_in, spelled};
+use super::registries::NOT_FOUND;
 use super::safety::Ending;
 use super::world::{Download, InFlight, Shared, World};
 use crate::proto::cri;
@@ -100,6 +101,12 @@ async fn pull(
         if let (true, Name::Digest(repository, content)) = (is_denied && is_check, name) {
             world.safety.ends(Ending::Denied((login, repository, content)), now);
         }
+        if let (true, Name::Digest(repository, content)) = (is_check, name)
+            && answer == Err(NOT_FOUND)
+            && world.registries.answer(login, Name::Tag(repository)).is_ok()
+        {
+            world.safety.offered_another_image((login, repository, content), began, now);
+        }
         let content = answer.map_err(|refusal| world.pull_error(name, refusal))?;
         let is_served = world.registries.serves(login, name).is_some();
         let duration = world.download(name, content);
@@ -166,7 +173,7 @@ impl World {
                 self.pods[number].has_sandbox = !self.pods[number].is_deleted;
                 Vec::new()
             }
-            "CreateContainer" => self.create(decode(request)).map(|()| Vec::new())?,
+            "CreateContainer" => self.create(decode(request))?.encode_to_vec(),
             "ListPodSandbox" => {
                 let items = self.pods.iter().filter(|pod| pod.has_sandbox).map(|pod| {
                     let cri::PodSandboxConfig { metadata, annotations } = pod.sandbox_config();
@@ -176,8 +183,9 @@ impl World {
             }
             "ListContainers" => {
                 let containers = self.pods.iter().filter_map(|pod| {
-                    let (pod_sandbox_id, image_ref) = (pod.uid(), Name::Id(pod.container?).text());
-                    Some(cri::Container { pod_sandbox_id, image_ref, ..Default::default() })
+                    let (id, pod_sandbox_id) = (pod.uid(), pod.uid());
+                    let image_ref = Name::Id(pod.container?).text();
+                    Some(cri::Container { id, pod_sandbox_id, image_ref, ..Default::default() })
                 });
                 cri::ListContainersResponse { containers: containers.collect() }.encode_to_vec()
             }
@@ -186,7 +194,11 @@ impl World {
         })
     }
 
-    fn create(&mut self, request: cri::CreateContainerRequest) -> Result<(), Status> {
+    /// A pod has one container, whose ID is the pod's UID.
+    fn create(
+        &mut self,
+        request: cri::CreateContainerRequest,
+    ) -> Result<cri::CreateContainerResponse, Status> {
         let name = Name::parse(&request.config.unwrap().image.unwrap().image);
         let content = self.find(name).ok_or_else(|| Status::not_found("no such image"))?;
         self.note_askers();
@@ -201,6 +213,7 @@ impl World {
         let pod = &mut self.pods[pod.number];
         pod.container = Some(content);
         pod.meant.clear();
+        let container_id = pod.uid();
         let (ran, asked) = (Fact::Ran(pod.number, content), pod.asked_at.take());
         match asked {
             Some(asked) if asked >= self.audit_until && !self.settings.only_audits => {
@@ -212,7 +225,7 @@ impl World {
             }
             _ => {}
         }
-        Ok(())
+        Ok(cri::CreateContainerResponse { container_id })
     }
 
     /// Returns how long it takes. containerd lists an image a moment before it has a name.

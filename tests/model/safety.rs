@@ -117,6 +117,13 @@ impl Safety {
         (proof.is_only_the_mirrors, proof.has_ended) = (is_only_the_mirrors, false);
     }
 
+    /// The repository has dropped the image, but still lets the login pull. That renews a proof.
+    pub fn offered_another_image(&mut self, claim: Claim, began: Duration, now: Duration) {
+        if self.proofs.get(&claim).is_some_and(|proof| !proof.has_ended) {
+            self.pulled(claim, began, now, false);
+        }
+    }
+
     pub fn mirror_is_distrusted(&mut self) {
         self.proofs.values_mut().for_each(|proof| proof.has_ended |= proof.is_only_the_mirrors);
     }

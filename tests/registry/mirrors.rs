@@ -96,3 +96,16 @@ async fn a_mirrors_denial_of_a_pull_ends_no_proof_that_the_registry_stands_by() 
     it.origin.down();
     assert!(runs(&it.node, &it.pod("in-outage")).await);
 }
+
+#[tokio::test]
+async fn a_mirror_that_hangs_keeps_a_revoked_password_alive_only_until_the_registry_is_asked() {
+    let it = BehindMirror::start(None).await;
+    it.mirror.hang();
+    it.origin.revoke(&it.alice);
+    let in_grace = it.pod("in-grace");
+    assert!(runs(&it.node, &in_grace).await);
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    it.node.daemon.audit_line(|line| line["reason"] == "denied").await;
+    assert!(!runs(&it.node, &in_grace).await);
+    assert!(!runs(&it.node, &it.pod("later")).await);
+}

@@ -1,7 +1,7 @@
 use std::fs;
 
 use prost::Message;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{Content, Flavour, Node, Pod, Pushed, Registry, StartError, cri};
@@ -47,7 +47,13 @@ pub fn configure_mirror(node: &Node, folder: &str) -> TempDir {
     let root = TempDir::new().unwrap();
     fs::create_dir(root.path().join(folder)).unwrap();
     fs::write(root.path().join(folder).join("hosts.toml"), "[host.'http://127.0.0.1:1']").unwrap();
-    let config = json!({"registry": {"configPath": root.path()}}).to_string();
+    report_registry_settings(node, json!({"configPath": root.path()}));
+    root
+}
+
+/// As containerd 1.x does in its verbose status.
+pub fn report_registry_settings(node: &Node, settings: Value) {
+    let config = json!({"registry": settings}).to_string();
     let status = cri::StatusResponse { info: [("config".to_owned(), config)].into() };
     node.runtime.handle(&cri::path("v1", "Status"), move |mut exchange| {
         let status = status.encode_to_vec();
@@ -56,7 +62,6 @@ pub fn configure_mirror(node: &Node, folder: &str) -> TempDir {
             exchange.reply(Ok(&status)).unwrap();
         }
     });
-    root
 }
 
 pub async fn assert_never_runs(node: &Node, name: &str) {

@@ -1,7 +1,9 @@
 //! Honest pods lose nothing to the possession check.
 
+use serde_json::json;
+
 use super::site::*;
-use crate::support::{Content, Flavour, Node, Pod, Reply, eventually};
+use crate::support::{Content, Credentials, Flavour, Node, Pod, Reply, eventually};
 
 #[tokio::test]
 async fn image_copied_to_a_second_registry_runs_and_stays_private() {
@@ -19,6 +21,20 @@ async fn image_copied_to_a_second_registry_runs_and_stays_private() {
         assert!(asked > 0 && site.http_requests().len() == asked);
         assert_never_runs(&node, &copy.name).await;
     }
+}
+
+#[tokio::test]
+async fn a_true_copy_runs_if_the_password_for_its_host_is_the_runtimes() {
+    let mut node = containerd_node();
+    let site = new_site(&node);
+    site.require_basic("node", "its own");
+    node.runtime.own_credentials(&site.host, &Credentials::new("node", "its own"));
+    let auth = json!({"auth": {"username": "node", "password": "its own"}});
+    report_registry_settings(&node, json!({"configs": {&site.host: auth}}));
+    let (original, _) = start_with_private_image(&mut node).await;
+    let copy = site.push("copy:v1", &original.content);
+    node.kubelet.start(&Pod::new("copy", &copy.name).namespace("b")).await.unwrap();
+    assert!(site.http_requests().iter().any(|seen| seen.target.ends_with(&original.id)));
 }
 
 #[tokio::test]

@@ -59,6 +59,20 @@ async fn an_adoption_that_the_old_program_has_to_settle() {
     scene.roll_back_and_forward_after(Stop::Clean).await;
 }
 
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
+async fn a_borrower_about_whom_the_registry_has_yet_to_answer() {
+    let (mut scene, resident) = node_with_a_resident().await;
+    let borrower = scene.pod("borrower", &[]);
+    scene.stock_kubelet().start(&borrower).await.unwrap();
+    scene.daemon.start().await;
+    scene.start_owner(resident).await;
+    scene.audited(&borrower, "no-proof").await;
+    scene.expect_allowed(borrower);
+    scene.expect_stored(r#""dispute":{"#);
+    scene.roll_back_and_forward().await;
+}
+
 /// Alice's pod runs the private image, and the daemon has never run.
 async fn node_with_a_resident() -> (Scene, Pod) {
     let scene = Scene::new();

@@ -28,6 +28,26 @@ async fn a_pull_that_failed_and_stores_its_image_after_the_stop() {
 
 #[tokio::test]
 #[ignore = "needs the old program; `make rollback` runs it"]
+async fn images_that_were_loaded_after_a_failed_pull_and_one_that_root_declared() {
+    let mut scene = Scene::new();
+    scene.daemon.start().await;
+    let [doubtful, declared] = ["doubtful", "declared"].map(|name| scene.push(name));
+    scene.registry.down();
+    for (pod, image) in [("first", &doubtful), ("second", &declared)] {
+        scene.kubelet.start(&scene.alices_pod(pod, image)).await.unwrap_err();
+        scene.runtime.side_load(&image.name, &image.content);
+    }
+    scene.daemon.ask_json(&["preload", &declared.name]).await;
+    scene.expect_allowed(scene.apply(Pod::new("anyone", &declared.name)));
+    scene.refuse_thief(scene.apply(Pod::new("thief", &doubtful.name))).await;
+    scene.expect_stored(r#""timedDoubts":["#);
+    scene.expect_stored(r#""doubt":"failedPull""#);
+    scene.expect_stored(r#""reason":"declared-preloaded""#);
+    scene.roll_back_and_forward().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
 async fn a_pull_in_flight_at_a_clean_stop() {
     stop_during_a_pull(Stop::Clean).await;
 }

@@ -62,6 +62,7 @@ async fn revocations_by_command() {
         scene.refuse_thief(pod).await;
     }
     scene.expect_stored(r#""reason":"revoked""#);
+    scene.expect_stored(r#""preloadRevoked":true"#);
     scene.roll_back_and_forward().await;
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::scene::Scene;
 use crate::api::as_kubelet::as_kubelet;
+use crate::api::rotation::pod_with_token;
 use crate::api::site::{SHORT_PERIOD, Site, let_proofs_expire, password};
 use crate::registry::site::{claim, new_site, publish};
 use crate::support::{Credentials, Flavour, Pod, PullPolicy, Registry};
@@ -66,6 +67,37 @@ async fn a_proof_in_grace_and_one_that_a_denial_ended() {
     scene.start_owner(scene.pod("in-grace", &[&scene.alice])).await;
     scene.expect_allowed(scene.pod("replica", &[&scene.alice]));
     scene.expect_stored(r#""inGrace":true"#);
+    scene.roll_back_and_forward().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
+async fn an_open_image_that_the_registry_has_begun_to_deny() {
+    let mut scene = Scene::new();
+    scene.registry.make_public(&scene.app);
+    scene.daemon.config(SHORT_PERIOD).start().await;
+    scene.start_owner(scene.pod("first", &[])).await;
+    scene.registry.answer(401);
+    let_proofs_expire().await;
+    let second = scene.pod("second", &[]);
+    scene.start_owner(second).await;
+    scene.daemon.audit_line(|line| line["reason"] == "denied").await;
+    scene.expect_stored(r#""deniedSince":"#);
+    scene.roll_back_and_forward().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the old program; `make rollback` runs it"]
+async fn a_pod_that_runs_on_the_grace_of_its_secrets_last_token() {
+    let mut scene = Scene::new();
+    scene.daemon.start().await;
+    let (first, next) = (scene.registry.user("robot", "one"), Credentials::new("robot", "two"));
+    scene.start_owner(pod_with_token(&scene, "before", "u1", &first)).await;
+    scene.registry.answer(503);
+    scene.start_owner(pod_with_token(&scene, "after", "u1", &next)).await;
+    scene.refuse_thief(pod_with_token(&scene, "namesake", "u2", &next)).await;
+    scene.expect_stored(r#""secretUids":["u1"]"#);
+    scene.expect_stored(r#""successor":"#);
     scene.roll_back_and_forward().await;
 }
 

@@ -52,7 +52,8 @@ impl Pull {
 impl PullForwarder {
     pub async fn forward(self: &Arc<Self>, mut pull: Pull, call: Call<'_>) -> Reply {
         let images = &self.inventory.images;
-        let (ticket, repository) = images.begin_pull(&pull.request.name).await;
+        let aliases = self.prover.examiner.aliases_of(&pull.request).await;
+        let (ticket, repository) = images.begin_pull(&pull.request.name, aliases).await;
         let outage = self.outage_during(pull.clone());
         let credentials = self.credentials.attribute(&mut pull.request, pull.auth.clone());
         let (reply, credentials) = tokio::select! {

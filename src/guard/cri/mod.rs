@@ -127,7 +127,7 @@ impl Handlers {
             return Reply::error(Status::invalid_argument(message));
         }
         let _never_ended = match kind {
-            EventKind::Pull => Some(self.inventory.images.begin_pull("").await),
+            EventKind::Pull => Some(self.inventory.images.begin_unreadable_pull().await),
             _ => None,
         };
         call.forward().await

@@ -79,20 +79,25 @@ impl Images {
         self.ledger.apply(image.id, Change::Pinned(image.pinned));
     }
 
-    /// Gives every image on the node a record first, so that the pull cannot pass for its origin.
     /// Also tells which repository the name means, where that is certain.
-    pub async fn begin_pull(&self, name: &str) -> (PullTicket, Option<Repository>) {
-        self.survey().await.ok();
-        let searches = self.runtime.searches_short_names();
-        let ticket = self.ledger.begin_pull(Scope::of_pull(name, searches)).await;
-        self.ledger.save_doubts();
-        let certain = name.parse::<Reference>().ok().filter(|name| !(name.is_short && searches));
+    pub async fn begin_pull(
+        &self,
+        name: &str,
+        aliases: Vec<Repository>,
+    ) -> (PullTicket, Option<Repository>) {
+        let searches = || self.runtime.searches_short_names();
+        let ticket = self.begin(|| Scope::of_pull(name, searches(), aliases)).await;
+        let certain = name.parse::<Reference>().ok().filter(|name| !(name.is_short && searches()));
         (ticket, certain.map(|name| name.repository))
+    }
+
+    pub async fn begin_unreadable_pull(&self) -> PullTicket {
+        self.begin(|| Some(Scope::Anything)).await
     }
 
     /// A check is for an image that has its record already.
     pub async fn begin_check(&self, name: &str) -> PullTicket {
-        self.ledger.begin_pull(Scope::of_pull(name, false)).await
+        self.ledger.begin_pull(Scope::of_pull(name, false, Vec::new())).await
     }
 
     /// After a RemoveImage, which on CRI-O may only have taken a tag away.
@@ -121,6 +126,15 @@ impl Images {
     pub async fn save(&self) {
         self.ledger.save_doubts();
         self.ledger.sync().await;
+    }
+
+    /// Gives every image on the node a record first, so that the pull cannot pass for its origin.
+    /// That also identifies the runtime, on which the scope depends.
+    async fn begin(&self, scope: impl FnOnce() -> Option<Scope>) -> PullTicket {
+        self.survey().await.ok();
+        let ticket = self.ledger.begin_pull(scope()).await;
+        self.ledger.save_doubts();
+        ticket
     }
 
     /// Writes the line for an image that came without a pull through us.

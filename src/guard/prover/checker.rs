@@ -141,7 +141,9 @@ impl Checker {
     ) -> CheckResult {
         let (images, name) = (&self.inventory.images, format!("{}@{digest}", candidate.repository));
         let ticket = images.begin_check(&name).await;
-        let pull = self.runtime.pull(pull_request(candidate, &name));
+        let settings = self.authorizer.settings();
+        let pull =
+            self.runtime.pull(pull_request(candidate, &name), &settings.config.crio_auth_dir);
         let mirror_hangs = async {
             sleep(MIRROR_TIME_LIMIT).await;
             self.examiner.has_mirrors(candidate).await

@@ -152,10 +152,7 @@ impl Prover {
         unproven: Unproven,
     ) -> Result<Reason, Unproven> {
         let candidate = self.credentials.candidate(request, PullCredentials::ANONYMOUS, image);
-        let hides_credentials = self.credentials.runtime_may_add_credentials().await;
-        let Some(candidate) = candidate.filter(|_| !hides_credentials) else {
-            return Err(unproven);
-        };
+        let Some(candidate) = candidate else { return Err(unproven) };
         match self.prove(&candidate, patience).await {
             Ok(_) => Ok(Reason::Public),
             // The pod's fault is that it has no credentials, not that the registry denied them.
@@ -170,24 +167,21 @@ impl Prover {
         self.rechecks.start_for_closing_images();
     }
 
-    /// The answer to a check that no tenant has shaped. `None` where none can be made.
+    /// The answer to a check that no tenant has shaped.
     pub async fn check_without_credentials(
         &self,
         candidate: &Candidate,
         patience: Patience,
-    ) -> Option<Result<(), Failure>> {
-        if self.credentials.runtime_may_add_credentials().await {
-            return None;
-        }
+    ) -> Result<(), Failure> {
         let result = self.checker.check_anew(&candidate.anonymous(), patience).await;
-        Some(result.map_err(|refusal| refusal.diagnosis.failure))
+        result.map_err(|refusal| refusal.diagnosis.failure)
     }
 
     async fn inherit_grace(&self, candidate: &Candidate, patience: Patience) -> Option<Reason> {
         let login = candidate.login();
         self.authorizer
             .ask(candidate.image.id, |it, record| it.predecessor(&login, record).map(drop))?;
-        match self.check_without_credentials(candidate, patience).await? {
+        match self.check_without_credentials(candidate, patience).await {
             Ok(()) => Some(Reason::Public),
             Err(Failure::Outage) => self.authorizer.present_in_outage(candidate),
             Err(_) => None,

@@ -7,8 +7,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::guard::authorizer::Authorizer;
-use crate::guard::request::{Candidate, Refusal};
-use crate::image::Digest;
+use crate::guard::request::{Candidate, ImageRequest, Refusal};
+use crate::image::{Digest, Repository};
 use crate::ledger::Moment;
 use crate::policy::{Diagnosis, Evidence, Failure, Question, Reason, Source};
 use crate::registry::{Query, Registries};
@@ -56,6 +56,16 @@ impl PullExaminer {
 
     pub async fn has_mirrors(&self, candidate: &Candidate) -> bool {
         self.registries().await.has_mirrors(&candidate.repository).await
+    }
+
+    /// Where the runtime's settings may send the request's name, if that is a short one.
+    pub async fn aliases_of(&self, request: &ImageRequest) -> Vec<Repository> {
+        match request.reference().filter(|it| it.is_short && self.runtime.searches_short_names()) {
+            Some(name) => {
+                Box::pin(async { self.registries().await.aliases(name.repository).await }).await
+            }
+            None => Vec::new(),
+        }
     }
 
     /// What a pull's failure comes to. `Ok` means that the registry itself accepts, where a mirror

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
+use crate::credentials::AuthHash;
 use crate::guard::request::{Candidate, Refusal};
 use crate::image::{Host, ImageId, Repository};
 use crate::policy::{Diagnosis, Failure, Holder};
@@ -32,7 +33,8 @@ pub enum Patience {
 }
 
 pub type CheckResult = Result<(), Refusal>;
-type Key = (Holder, Repository, ImageId, Namespace);
+/// One service account can hold several tokens, so the holder alone does not tell credentials apart.
+type Key = ((Holder, Option<AuthHash>), Repository, ImageId, Namespace);
 type Namespace = Option<String>;
 
 #[derive(Default)]
@@ -170,8 +172,8 @@ impl Check {
 impl State {
     /// The checks of these credentials for this image, in any namespace.
     fn alike(&self, candidate: &Candidate) -> impl Iterator<Item = &Check> {
-        let (holder, repository, id, _) = key(candidate);
-        let is_alike = move |key: &Key| key.0 == holder && key.1 == repository && key.2 == id;
+        let (sent, repository, id, _) = key(candidate);
+        let is_alike = move |key: &Key| key.0 == sent && key.1 == repository && key.2 == id;
         self.checks.iter().filter(move |(key, _)| is_alike(key)).map(|(_, check)| check)
     }
 
@@ -201,7 +203,7 @@ pub fn no_answer() -> Refusal {
 
 fn key(candidate: &Candidate) -> Key {
     (
-        candidate.credentials.holder,
+        (candidate.credentials.holder, candidate.credentials.hash),
         candidate.repository.clone(),
         candidate.image.id,
         namespace(candidate),

@@ -14,7 +14,7 @@ use crate::proto::admin as api;
 
 /// A kubelet asks for the image file system's size every 10 s.
 const IMAGE_CALL: Duration = Duration::from_secs(15);
-const AFTER_BYPASS: &str = "`pullproof revoke --preloaded` closes what it has pulled meanwhile";
+const AFTER_BYPASS: &str = "`pullproof revoke --preloaded` restricts what it has pulled meanwhile";
 
 pub async fn through_us(config: &Config, daemon: &api::Daemon) -> Vec<Finding> {
     let runtime_state = daemon.runtime.clone().unwrap_or_default();

@@ -12,6 +12,7 @@ use crate::credentials::Credentials;
 use crate::image::Repository;
 
 const CERTIFICATE_ROOTS: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
+const LEARNT_ALIASES: &str = "/var/cache/containers/short-name-aliases.conf";
 
 pub struct Crio {
     registries_file: PathBuf,
@@ -99,6 +100,14 @@ impl Crio {
         })
     }
 
+    /// Every file counts, not only the one that CRI-O prefers.
+    pub fn aliases(&self, short: &Repository) -> Vec<Repository> {
+        let files = Vec::from_iter(self.files().chain([files::toml(Path::new(LEARNT_ALIASES))]));
+        let all = files.iter().flat_map(|file| entries(&file["aliases"]));
+        let fitting = all.filter(|(name, _)| name.parse().is_ok_and(|it: Repository| it == *short));
+        fitting.filter_map(|(_, alias)| string(alias)?.parse().ok()).collect()
+    }
+
     pub fn mirrored_hosts(&self) -> BTreeSet<String> {
         let mirrored = self.registries().into_iter().filter(|(_, registry)| registry.has_mirror);
         mirrored.map(|(prefix, _)| split_url(&prefix).0.to_owned()).collect()
@@ -113,8 +122,7 @@ impl Crio {
     /// By prefix. A later file's table replaces an earlier one's.
     fn registries(&self) -> BTreeMap<String, Registry> {
         let mut registries = BTreeMap::new();
-        let drop_ins = files::with_extension(&self.drop_in_folder, "conf");
-        for file in [&self.registries_file].into_iter().chain(&drop_ins).map(|it| files::toml(it)) {
+        for file in self.files() {
             // The format's first version.
             for host in strings(&file["registries"]["insecure"]["registries"]) {
                 let insecure = Registry { is_insecure: true, ..Registry::default() };
@@ -132,6 +140,11 @@ impl Crio {
             }
         }
         registries
+    }
+
+    fn files(&self) -> impl Iterator<Item = Value> {
+        let drop_ins = files::with_extension(&self.drop_in_folder, "conf");
+        [self.registries_file.clone()].into_iter().chain(drop_ins).map(|it| files::toml(&it))
     }
 }
 

@@ -75,6 +75,13 @@ impl RuntimeRegistryConfig {
         }
     }
 
+    pub(super) fn aliases(&self, short: &Repository) -> Vec<Repository> {
+        match &self.runtime {
+            Runtime::Containerd(_) => Vec::new(),
+            Runtime::Crio(crio) => crio.aliases(short),
+        }
+    }
+
     pub(super) fn origin(&self, repository: &Repository) -> Origin {
         let mut origin = match &self.runtime {
             Runtime::Containerd(containerd) => containerd.origin(repository),

@@ -147,6 +147,7 @@ fn crio_takes_the_longest_prefix_and_its_drop_ins() {
             ]",
         ),
         ("drop-ins/lab.conf", "[[registry]]\nlocation = 'lab.test'\ninsecure = true"),
+        ("drop-ins/short.conf", "[aliases]\ntool = 'a.test/team/box'\n'x/tool' = ''"),
         ("crio.d/auth", "crio.image.global_auth_file = 'auth.json'"),
         ("auth.json", r#"{"auths": {"https://b.test/v1/": {}}}"#),
     ]);
@@ -166,6 +167,9 @@ fn crio_takes_the_longest_prefix_and_its_drop_ins() {
     );
     assert!(has_mirrors(&config, "tenant.cloud.test/app") && !has_mirrors(&config, "lab.test/app"));
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*.cloud.test", "a.test"]);
+    let aliases = |short: &str| config.aliases(&short.parse().unwrap());
+    assert_eq!(aliases("tool"), ["a.test/team/box".parse().unwrap()]);
+    assert_eq!(aliases("x/tool"), []);
     assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["b.test"]);
 }
 
