@@ -193,8 +193,7 @@ async fn a_borrower_is_not_cleared_for_want_of_evidence() {
         assert_eq!(site.audited(&borrower, "no-proof").await["outcome"], "unknown");
         site.daemon.stop().await;
         if is_owner_gone {
-            site.runtime.wipe_pods();
-            site.stock_kubelet().start(&borrower).await.unwrap();
+            site.stock_kubelet().remove(&owner).await;
         }
 
         let is_unknown = |line: &&serde_json::Value| line["outcome"] == "unknown";
