@@ -1,5 +1,7 @@
 //! pullproof's first start, on a node where pods already run.
 
+use std::fs;
+
 use crate::support::{ALICE, Registry, Scenario, Tenant, WRONG_PASSWORD, rows, wait_until};
 
 #[test]
@@ -41,8 +43,11 @@ fn junk_secret_does_not_close_a_side_loaded_image(tenant: &Tenant) {
     tenant.pod("plain", &image).create().assert_runs(&image);
     tenant.pod("junk", &image).login(WRONG_PASSWORD).create().assert_runs(&image);
     tenant.interlude();
-    wait_until("the registry has seen the junk", || {
-        image.registry.requests().iter().any(|seen| seen.login.is_some())
+    let record = format!("/var/lib/pullproof/images/{}.json", &image.id["sha256:".len()..]);
+    wait_until("the image's standing is settled", || {
+        let record = fs::read_to_string(&record).unwrap_or_default();
+        record.contains("\"adopted\"")
+            && !["adoptionPending", "dispute"].iter().any(|it| record.contains(it))
     });
     tenant.pod("later", &image).policy("Never").create().assert_runs(&image);
 }

@@ -1,6 +1,6 @@
 //! What differs when Kubernetes' own check of cached images is on too.
 
-use crate::support::{BOB, Registry, Scenario, Tenant, is_crio, rows};
+use crate::support::{BOB, Registry, Scenario, Tenant, is_crio, rows, wait_until};
 use crate::{everyday, theft};
 
 #[test]
@@ -18,7 +18,16 @@ fn the_stricter_of_the_two_checks_decides() {
             new_credentials_are_refused_with_never,
             new_credentials_cost_a_pull_that_moves_the_tag,
         ]);
+        explain_names_the_kubelet_while_pullproof_is_off(&node.tenant("off"));
     });
+}
+
+fn explain_names_the_kubelet_while_pullproof_is_off(tenant: &Tenant) {
+    let (image, _) = tenant.owner_pulls(Registry::private());
+    tenant.node.command(&["mode", "off"]);
+    let pod = tenant.pod("no-secret", &image).create();
+    pod.assert_refused_by_the_kubelet();
+    wait_until("explain names the kubelet", || pod.explained()["reason"] == "kubelet-check");
 }
 
 fn new_credentials_are_refused_with_never(tenant: &Tenant) {
