@@ -55,8 +55,12 @@ END
 [crio]
 storage_driver = "overlay"
 
+[crio.api]
+listen = "$RUNTIME_SOCKET"
+
 [crio.runtime]
 cgroup_manager = "cgroupfs"
+disable_hostport_mapping = true
 apparmor_profile = "unconfined"
 default_runtime = "runc"
 runtimes.runc = { runtime_path = "$CLUSTER/runc", monitor_path = "$(command -v conmon)", monitor_cgroup = "pod" }
