@@ -8,7 +8,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, rows,
+    ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, is_crio, rows,
 };
 
 /// Names that only the runtime's settings lead to, so that pullproof can be configured ahead of the rows.
@@ -32,7 +32,11 @@ fn stock_node_takes_a_registrys_word() {
 fn a_registrys_word_is_not_enough() {
     Scenario::default().run(|node| {
         node.start_guarded(&["--mode", "audit"]);
-        node.run_rows_around(rows![claim_made_in_audit_mode], || enforce(node));
+        if is_crio() {
+            enforce(node);
+        } else {
+            node.run_rows_around(rows![claim_made_in_audit_mode], || enforce(node));
+        }
         node.run_rows_around(&[THEFTS, HONEST].concat(), || {
             node.harness(&["stop", "pullproof", "KILL"]);
             enforce(node);
@@ -46,6 +50,11 @@ fn borrowed_digest(tenant: &Tenant) {
     let names =
         [format!("{}/own:1", for_tag.host), format!("{}/own@{}", for_digest.host, image.digest)];
     let thieves = pods_naming(tenant, &image, "first", &names);
+    if is_crio() {
+        // It reads the manifest and the config at every pull, so it turns a mere claim down itself.
+        thieves.iter().for_each(Pod::assert_refused_by_the_kubelet);
+        return assert!(!names.iter().any(|name| cri::runtime_has_image(name)));
+    }
     if !tenant.node.is_guarded() {
         return thieves.iter().for_each(|thief| thief.assert_runs(&image));
     }

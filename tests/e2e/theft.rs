@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::support::{ALICE, Image, Pod, Registry, Row, Tenant, cri, rows};
+use crate::support::{ALICE, Image, Pod, Registry, Row, Tenant, cri, is_crio, rows};
 
 pub const ROWS: &[Row] = rows![
     by_tag_digest_or_id,
@@ -116,6 +116,8 @@ fn private_and_public_image(tenant: &Tenant) -> (Image, Image) {
 fn steal_by_each(tenant: &Tenant, image: &Image, policy: &str, references: &[(&str, &str)]) {
     let thieves: Vec<_> = references
         .iter()
+        // CRI-O knows an ID only as bare digits, which the kubelet does not pass on.
+        .filter(|(_, reference)| !(is_crio() && reference.starts_with("sha256:")))
         .map(|(name, reference)| tenant.pod(name, image).naming(reference).policy(policy).create())
         .collect();
     for thief in &thieves {

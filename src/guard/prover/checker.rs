@@ -1,4 +1,4 @@
-//! The check: a pull by digest that we make, so it downloads nothing and never moves a tag.
+//! The check: a pull by digest that we make, so it downloads no layer and never moves a tag.
 
 use std::sync::Arc;
 use std::time::Duration;

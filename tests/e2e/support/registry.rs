@@ -21,6 +21,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::is_crio;
 use super::wait::RUNTIME;
 
 /// The real registry, where images are pushed.
@@ -150,14 +151,16 @@ impl Registry {
         assert!(requests.is_empty(), "the registry was asked: {requests:#?}");
     }
 
-    /// One manifest request with this account, besides the challenge before it, and no download.
+    /// One manifest request with this account, besides the challenge before it, and no layer. CRI-O
+    /// reads the image's config too.
     #[track_caller]
     pub fn assert_checked_once(&self, account: Account) {
         let requests = self.requests();
         let manifests = requests.iter().filter(|seen| seen.path.contains("/manifests/"));
         let logins: Vec<_> = manifests.filter_map(|seen| seen.login.clone()).collect();
         assert_eq!(logins, [account.login()], "{requests:#?}");
-        assert!(!requests.iter().any(Seen::is_for_blob), "{requests:#?}");
+        let blobs = requests.iter().filter(|seen| seen.is_for_blob()).count();
+        assert_eq!(blobs, usize::from(is_crio()), "{requests:#?}");
     }
 
     fn next_of(ports: Range<u16>, next: &AtomicU16) -> Self {

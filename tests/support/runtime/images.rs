@@ -73,7 +73,7 @@ impl Images {
         }
     }
 
-    /// By name, ID, or a prefix that only one ID has.
+    /// By name, ID, or a prefix that only one ID has. CRI-O takes no `sha256:` before an ID.
     pub fn find(&self, text: &str) -> Option<&Stored> {
         let by_name = || {
             self.candidates(text).into_iter().find_map(|name| {
@@ -85,7 +85,8 @@ impl Images {
             })
         };
         let by_id = || {
-            let prefix = text.strip_prefix("sha256:").unwrap_or(text);
+            let prefix = text.strip_prefix("sha256:").filter(|_| !self.flavour.is_crio());
+            let prefix = prefix.unwrap_or(text);
             let mut matches = self.stored.iter().filter(|image| image.id.starts_with(prefix));
             let shortest = if self.flavour.is_crio() { 3 } else { 1 };
             // An artifact has an entry for each of its names. Only older CRI-O takes the first.
