@@ -8,7 +8,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, cri, is_crio, rows,
+    ALICE, Account, BOB, Image, Node, Pod, Registry, Row, Scenario, Tenant, WRONG_PASSWORD, cri,
+    is_crio, rows,
 };
 
 /// Names that only the runtime's settings lead to, so that pullproof can be configured ahead of the rows.
@@ -134,8 +135,11 @@ fn tls_token_auth_and_private_ca(tenant: &Tenant) {
         tenant.set_secret(account.user, TLS_MIRRORED, account);
         tenant.pod(account.user, &image).naming(&name).secret(account.user).create()
     };
-    with(BOB).assert_runs(&image);
-    let stranger = with(ALICE);
+    // Alice's and Bob's passwords have a proof for this image, which would serve under any name.
+    let carol = Account { user: "carol", password: "carol-password" };
+    registry.user(carol.user, carol.password);
+    with(carol).assert_runs(&image);
+    let stranger = with(WRONG_PASSWORD);
     stranger.assert_never_runs();
     stranger.await_audit(|line| line["reason"] == "denied");
 }

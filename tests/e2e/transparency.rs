@@ -51,8 +51,9 @@ fn life_of_a_pod(socket: &str, image: &Image) -> Vec<(&'static str, Result<Field
     let metadata = text(1, [text(1, "pod"), text(2, "uid"), text(3, "plain")].concat());
     let on_the_nodes_network = text(8, text(2, text(1, number(1, 2))));
     let sandbox = [metadata, text(3, "/var/log"), on_the_nodes_network].concat();
+    let as_the_user_named_it = [text(1, &image.name), text(18, &image.name)].concat();
     let container =
-        [text(1, text(1, "main")), text(2, text(1, &image.name)), text(11, "plain.log")].concat();
+        [text(1, text(1, "main")), text(2, as_the_user_named_it), text(11, "plain.log")].concat();
 
     call("PullImage", &[named.clone(), text(3, &sandbox)].concat()).unwrap();
     let pod = call("RunPodSandbox", &text(1, &sandbox)).unwrap().to_vec();

@@ -38,14 +38,15 @@ impl Node {
         self.start_kubelet(Self::MANY_PULLS, &[]);
     }
 
-    /// Starts or restarts it, with a configuration file that only sets up special registries.
+    /// Starts or restarts it, with a configuration file that only has its socket and special registries.
     pub fn start_pullproof(&self, flags: &[&str]) {
         let period = json!({"recheckPeriod": format!("{}s", SHORT_PERIOD.as_secs())});
         let expiring = registry::expiring_hosts().map(|host| (host, period.clone()));
         let direct = registry::direct_hosts().map(|host| (host, json!({"verify": "direct"})));
         let registries: Map<_, _> = expiring.chain(direct).collect();
-        let config = self.folder.join("pullproof.yaml");
-        fs::write(&config, format!("{:#}", json!({"registries": registries}))).unwrap();
+        let (config, listen) = (self.config_file(), env::var("PULLPROOF_SOCKET").unwrap());
+        let settings = json!({"listen": listen, "registries": registries});
+        fs::write(&config, format!("{settings:#}")).unwrap();
 
         let start =
             ["pullproof", env!("CARGO_BIN_EXE_pullproof"), "--config", config.to_str().unwrap()];
@@ -79,6 +80,7 @@ impl Node {
     /// Runs one of the operator's commands, and gives its JSON.
     pub fn command(&self, arguments: &[&str]) -> Value {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pullproof"));
+        command.env("PULLPROOF_CONFIG", self.config_file());
         let output = command.args(arguments).args(["-o", "json"]).output().unwrap();
         serde_json::from_slice(&output.stdout)
             .unwrap_or_else(|_| panic!("{arguments:?}: {output:?}"))
@@ -94,6 +96,10 @@ impl Node {
         let flags = self.flags.lock();
         let without_api = flags.iter().any(|flags| flags.join(" ").contains("--kubeconfig none"));
         !without_api || kubernetes_minor() >= 32
+    }
+
+    fn config_file(&self) -> PathBuf {
+        self.folder.join("pullproof.yaml")
     }
 
     pub(super) fn keep_watching(&self, refused: &Pod) {
