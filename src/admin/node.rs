@@ -154,7 +154,7 @@ impl Node {
             return Ok(self.with_lens(|lens| lens.pod(&pod, mode, uses, &last_events, record_of)));
         }
         let image =
-            guard.runtime.resolve(&request.target, "").await?.ok_or_else(|| request.not_found())?;
+            guard.runtime.find(&request.target).await?.ok_or_else(|| request.not_found())?;
         let view = self.with_lens(|lens| {
             guard.ledger.read(image.id, |r| lens.image(image.id, r, &image.names))
         });

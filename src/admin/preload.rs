@@ -35,16 +35,11 @@ impl Node {
         if name.trim().is_empty() {
             return Err(Status::invalid_argument("name an image as `pullproof images` lists it"));
         }
-        let found = self.guard.runtime.resolve(name, "").await.map_err(|error| {
+        let found = self.guard.runtime.find(name).await.map_err(|error| {
             let cause = error.message();
             let fix = "check the name, and that `pullproof status` shows the runtime as up";
             Status::new(error.code(), format!("cannot look up {name:?}: {cause}; {fix}"))
         })?;
-        // CRI-O knows an ID only without its `sha256:`.
-        let found = match (found, name.parse()) {
-            (None, Ok(id)) => self.guard.runtime.image(id).await,
-            (found, _) => found,
-        };
         found.ok_or_else(|| {
             Status::not_found(format!(
                 "this node has no image {name:?}; load it first, and name it as `pullproof images` \

@@ -169,6 +169,14 @@ impl Runtime {
         Ok(reply.image.and_then(|image| self.image_from(image)))
     }
 
+    /// Like [`Self::resolve`], for what an operator types. CRI-O knows an ID only without its `sha256:`.
+    pub async fn find(&self, name: &str) -> Result<Option<Image>, Status> {
+        Ok(match (self.resolve(name, "").await?, name.parse()) {
+            (None, Ok(id)) => self.image(id).await,
+            (found, _) => found,
+        })
+    }
+
     pub async fn image(&self, id: ImageId) -> Option<Image> {
         let name = if self.searches_short_names() { id.hex() } else { id.to_string() };
         self.resolve(&name, "").await.ok()?.filter(|image| image.id == id)

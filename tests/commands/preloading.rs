@@ -134,3 +134,14 @@ async fn after_revoking_preloaded_images_explain_gives_that_as_the_reason() {
     }
     assert_eq!(arrivals(&node).await, json!([]));
 }
+
+#[tokio::test]
+async fn commands_take_an_id_as_the_audit_log_writes_it_on_every_runtime() {
+    for flavour in Flavour::ALL {
+        let (node, _) = loaded_in_doubt(flavour, "").await;
+        let id = format!("sha256:{}", Content::new("tool").id());
+        for verb in ["explain", "preload"] {
+            assert_eq!(json(&node, &[verb, &id]).await["image"]["id"], *id, "{verb}");
+        }
+    }
+}

@@ -62,7 +62,8 @@ fn thief_cannot_mount(tenant: &Tenant) {
     let thieves = ["IfNotPresent", "Never"].map(|policy| mounting(tenant, &image, policy, None));
     thieves.iter().for_each(Pod::assert_never_runs);
     tenant.interlude();
-    for thief in &thieves {
+    // With its own check on, the kubelet does not let them get as far as the gate.
+    for thief in thieves.iter().filter(|_| !has_own_check()) {
         thief.await_audit(|line| {
             line["event"] == "create"
                 && line["outcome"] == "refused"

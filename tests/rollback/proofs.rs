@@ -146,9 +146,8 @@ async fn a_second_supplier_and_a_host_that_borrowed_the_digest() {
 async fn a_pull_with_credentials_that_only_crio_saw() {
     let mut scene = Scene::on(Site::new(Flavour::Crio, 34));
     let folder = scene.daemon.folder().join("auth");
-    fs::create_dir(&folder).unwrap();
-    fs::write(folder.join("default-1.json"), "{}").unwrap();
-    scene.runtime.own_credentials(&scene.registry.host, &scene.alice);
+    fs::create_dir_all(folder.join("in-use")).unwrap();
+    scene.runtime.write_auth_file(&folder, "default", &scene.app.repository, &scene.alice);
     scene.daemon.config(&format!("crioAuthDir: {}", folder.display())).start().await;
     scene.start_owner(scene.pod("owner", &[])).await;
     let thief = Pod::new("thief", &scene.app.name).namespace("other").policy(PullPolicy::Never);
