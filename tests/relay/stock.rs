@@ -16,16 +16,17 @@ async fn stock_node_lets_any_pod_run_a_cached_private_image() {
         assert!(matches!(early, Err(StartError::Pull(_))), "{early:?}");
         kubelet.start(&Pod::new("owner", &app.name).credentials(&alice)).await.unwrap();
 
-        for name in [&app.name, &app.by_digest, &flavour.spell(&app.id)] {
+        // CRI-O knows an ID only as bare digits, which the kubelet does not pass on.
+        let (id, takes_ids) = (format!("sha256:{}", app.id), !flavour.is_crio());
+        assert_eq!(kubelet.bare_status(&id).await.unwrap().is_some(), takes_ids);
+        for name in [&app.name, &app.by_digest].into_iter().chain(takes_ids.then_some(&id)) {
             let thief = Pod::new("thief", name).policy(PullPolicy::Never).volume(&app.name);
             let started = kubelet.start(&thief).await.unwrap();
             assert_eq!((&*started.user, &started.image_id), ("1234", &app.id));
             assert_eq!(started.volumes, [app.id.as_str()]);
         }
-        let prefixed = kubelet.bare_status(&format!("sha256:{}", app.id)).await.unwrap();
-        assert_eq!(prefixed.is_none(), flavour.is_crio());
         kubelet.restore(&Pod::new("restored", &app.name)).await.unwrap();
-        assert_eq!(node.runtime.containers().len(), 5);
+        assert_eq!(node.runtime.containers().len(), 4 + usize::from(takes_ids));
         assert_eq!((node.registry.requests(), node.registry.logins("alice")), (2, 1));
     }
 }

@@ -95,7 +95,8 @@ impl Scene {
         self.daemon.program(old_program());
         ours.assert_shared_by(&self.daemon).await;
         for id in ours.images_that_need_proof() {
-            let stranger = Pod::new(&format!("stranger-{}", self.refused.len()), id);
+            let id = self.runtime.flavour().spell(id.trim_start_matches("sha256:"));
+            let stranger = Pod::new(&format!("stranger-{}", self.refused.len()), &id);
             self.expect_refused(self.apply(stranger.policy(PullPolicy::Never)));
         }
 
