@@ -147,7 +147,9 @@ impl World {
     }
 
     fn side_load(&mut self, repository: Repository, content: Content) {
-        let is_beyond_doubt = self.now > self.doubt_until && self.is_quiet();
+        let is_beyond_doubt = self.now > self.doubt_until
+            && self.is_quiet()
+            && !(self.pulled_from.contains(&repository) || self.removed.contains(&content));
         if is_beyond_doubt && !self.images.contains_key(&content) {
             self.side_loaded.push((self.now, content));
         }

@@ -81,6 +81,7 @@ async fn pull(
         world.figures.count(if is_check { "checks" } else { "forwarded pulls" });
         world.logins_sent.push(login);
         world.doubt_until = world.now + HANG + AFTERMATH;
+        world.pulled_from.extend(name.repository());
         if world.registries.health != Health::Up {
             world.outage_until = world.now + HANG * 2;
         }

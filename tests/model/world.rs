@@ -17,7 +17,7 @@ use super::fakes::api::{self, ApiServer};
 use super::fakes::registry::Refusal;
 use super::history::{Dice, Health, History, PodPlan, Settings, Setup, millis, seconds};
 use super::liveness::Liveness;
-use super::names::{Content, Login, Name, docker_config};
+use super::names::{Content, Login, Name, Repository, docker_config};
 use super::registries::{MIRROR, NOT_FOUND, Registries};
 use super::safety::Safety;
 
@@ -60,6 +60,9 @@ pub struct World {
     pub downloads: Vec<Download>,
     /// Until then, an unknown image may fairly be put down to a pull.
     pub doubt_until: Duration,
+    /// A pull or a removal can cast doubt for a day of the daemon's uptime. The model waits for neither.
+    pub pulled_from: BTreeSet<Repository>,
+    pub removed: BTreeSet<Content>,
     /// Images that came beyond doubt, and when, until a listing shows them.
     pub side_loaded: Vec<(Duration, Content)>,
     pub pods: Vec<Pod>,
@@ -183,6 +186,7 @@ impl World {
 
     pub fn remove(&mut self, content: Content) {
         self.images.remove(&content);
+        self.removed.insert(content);
         self.doubt_until = self.doubt_until.max(self.now + AFTERMATH);
         self.liveness.upset(self.now, |fact| fact.content() == content);
     }
