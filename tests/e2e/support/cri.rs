@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use prost::Message;
 
+use super::is_crio;
 use super::wire::exchange;
 
 pub fn runtime_socket() -> String {
@@ -50,6 +51,8 @@ fn call<Answer: Message + Default>(socket: &str, method: &str, request: impl Mes
 }
 
 fn image(name: &str) -> ImageMessage {
+    // CRI-O knows an ID only as bare digits.
+    let name = if is_crio() { name.trim_start_matches("sha256:") } else { name };
     ImageMessage { image: Some(ImageName { name: name.into() }) }
 }
 
