@@ -4,9 +4,9 @@
 draw_chart() {
   local samples=$1 runtime=$2 y=20 workload route scale
   cat <<END
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 450" width="640" font-family="sans-serif" font-size="13">
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 520" width="640" font-family="sans-serif" font-size="13">
 <title>Calls a second to $runtime, through each proxy</title>
-<rect width="640" height="450" fill="#fff"/>
+<rect width="640" height="520" fill="#fff"/>
 <text x="10" y="20">Medians and ranges, on $runtime</text>
 END
   for workload in "${WORKLOADS[@]}"; do
@@ -22,7 +22,7 @@ END
 }
 
 draw_bar() {
-  local left=90 width=480 colour=#b8c0c8 rate slowest fastest
+  local left=130 width=440 colour=#b8c0c8 rate slowest fastest
   [[ $route != pullproof ]] || colour=#2f81f7
   rate=$(median "$samples" 3 "$workload" "$route")
   slowest=$((left + width * $(values "$samples" 3 "$workload" "$route" | percentile 0) / scale))

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A throwaway node, and pods on it that all run one private image.
+# A throwaway node, and pods on it that run private images.
 
 IMAGE=$PRIVATE_REGISTRY/team/app:1
 
@@ -12,11 +12,16 @@ start_node() {
   CLUSTER=$(CLUSTER_OWNER=$$ cluster up)
   export CLUSTER
   cluster push "$IMAGE" >/dev/null
-  cluster kubectl create secret docker-registry login --docker-server "$PRIVATE_REGISTRY" \
-    --docker-username "${ALICE%%:*}" --docker-password "${ALICE#*:}" >/dev/null
+  create_secret "$ALICE"
   [[ $1 == kubelet ]] || cluster pullproof "$PULLPROOF"
   cluster "$1"
   run_pods first 1 IfNotPresent >/dev/null
+}
+
+# The Secret is named after the account.
+create_secret() {
+  cluster kubectl create secret docker-registry "${1%%:*}" --docker-server "$PRIVATE_REGISTRY" \
+    --docker-username "${1%%:*}" --docker-password "${1#*:}" >/dev/null
 }
 
 stop_node() {
@@ -24,10 +29,11 @@ stop_node() {
   unset CLUSTER
 }
 
-# run_pods GROUP COUNT POLICY: prints the seconds from `kubectl create` to the last pod's first output.
+# run_pods GROUP COUNT POLICY [SECRET [IMAGE]]: prints the seconds from `kubectl create` to the last
+# pod's first output. In IMAGE, {} is the pod's number.
 run_pods() {
-  local group=$1 count=$2 policy=$3 n began last
-  for ((n = 0; n < count; n++)); do pod "$group" $n "$policy"; done >"$CLUSTER/pods.yaml"
+  local group=$1 count=$2 policy=$3 secret=${4:-alice} image=${5:-$IMAGE} n began last
+  for ((n = 0; n < count; n++)); do pod "$group" $n "$policy" "$secret" "${image/'{}'/$n}"; done >"$CLUSTER/pods.yaml"
   began=$EPOCHREALTIME
   cluster kubectl create --validate=false --filename "$CLUSTER/pods.yaml" >/dev/null
   # The runtime stamps each line of a log, so looking rarely costs no precision.
@@ -47,7 +53,7 @@ metadata: {name: $1-$2, labels: {group: $1}}
 spec:
   nodeName: node
   dnsPolicy: Default
-  imagePullSecrets: [{name: login}]
-  containers: [{name: main, image: "$IMAGE", imagePullPolicy: $3}]
+  imagePullSecrets: [{name: $4}]
+  containers: [{name: main, image: "$5", imagePullPolicy: $3}]
 END
 }

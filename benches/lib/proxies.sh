@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 WORKLOADS=("Version, one at a time" "Version, 16 in flight" ListContainers)
-ROUTES=(direct "byte relay" HAProxy nginx pullproof)
+ROUTES=(direct "byte relay" HAProxy "threaded HAProxy" nginx pullproof)
 declare -A PID_OF=()
 
 # Sets the commands HAPROXY, NGINX and H2LOAD.
@@ -28,12 +28,13 @@ proxy_versions() {
   "${HAPROXY[@]}" -v | sed -n '1s/ - .*//p' && "${NGINX[@]}" -v 2>&1 && "${H2LOAD[@]}" --version
 }
 
-# Each gets one thread, no log, and buffers that hold a whole reply.
+# Each gets no log, and buffers that hold a whole reply. All but one get one thread.
 start_proxies() {
   local route
   ln -s "$RUNTIME_SOCKET" "$WORK/direct.sock"
-  start_haproxy "byte relay" tcp ""
-  start_haproxy HAProxy http "proto h2"
+  start_haproxy "byte relay" tcp "" "nbthread 1"
+  start_haproxy HAProxy http "proto h2" "nbthread 1"
+  start_haproxy "threaded HAProxy" http "proto h2" ""
   start_nginx
   start_proxy pullproof "$PULLPROOF" serve --config /dev/null --log-level error --runtime-endpoint "$RUNTIME_SOCKET" \
     --listen "$WORK/pullproof.sock" --state-dir "$WORK/state" --audit-log "$WORK/audit.log"
@@ -51,10 +52,10 @@ stop_proxies() {
 }
 
 start_haproxy() {
-  local name=${1// /-} mode=$2 protocol=$3
+  local name=${1// /-} mode=$2 protocol=$3 threads=$4
   cat >"$WORK/$name.cfg" <<END
 global
-  nbthread 1
+  $threads
   maxconn 100
   tune.bufsize 131072
   tune.h2.initial-window-size 1048576

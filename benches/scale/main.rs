@@ -59,7 +59,7 @@ async fn measure(binary: &Path) {
     usual.restart().await;
     usual.use_every_pod().await;
     latency::of_decided_calls([&usual, &large]).await;
-    latency::of_forwarded_pulls([&usual, &large]).await;
+    latency::of_forwarded_pulls([&Node::new(binary, 100).await, &usual, &large]).await;
     drop(large);
     latency::beside_stalls(&usual).await;
 }

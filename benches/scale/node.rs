@@ -1,4 +1,4 @@
-//! A node with 110 granted pods and many private images, each with ten proofs.
+//! A node with 110 granted pods and many private images, each with ten proofs and ten layers.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use crate::support::{Client, Content, Credentials, Kubelet, Pod, cri, grpc};
 
 pub const PODS: usize = 110;
 const PROOFS_PER_IMAGE: usize = 10;
+const LAYERS_PER_IMAGE: usize = 10;
 
 pub struct Node {
     pub daemon: Daemon,
@@ -100,7 +101,7 @@ impl Node {
 
     /// How long the pull of an `Always` pod takes, which the runtime answers at once.
     pub async fn pull(&self, n: usize) -> Duration {
-        let pod = Pod::new("always", &self.images[n].repo_tags[0]).credentials(&self.credentials);
+        let pod = Pod::new("always", &self.image(n).repo_tags[0]).credentials(&self.credentials);
         let began = Instant::now();
         self.kubelet.pull(&pod).await.unwrap();
         began.elapsed()
@@ -108,14 +109,14 @@ impl Node {
 
     /// One tenant's pod asks for a cached image, with a password that it has not tried before.
     pub async fn guess(&self, n: usize) {
-        let pod = self.guesser.with_image(&self.images[n % self.images.len()].repo_tags[0]);
+        let pod = self.guesser.with_image(&self.image(n).repo_tags[0]);
         let pod = pod.credentials(&Credentials::new("mallory", &n.to_string()));
         assert!(self.kubelet.start(&pod).await.is_err());
     }
 
     /// Each of the first 110 has an image of its own, and later ones share those.
     pub async fn start_pod(&self, n: usize) -> (Pod, Granted) {
-        let (kubelet, image) = (&self.kubelet, &self.images[n % PODS]);
+        let (kubelet, image) = (&self.kubelet, self.image(n % PODS));
         let pod = Pod::new(&format!("app-{n}"), &image.repo_tags[0]).credentials(&self.credentials);
         kubelet.run_sandbox(&pod).await.unwrap();
         let id = kubelet.ensure_image(&pod).await.unwrap();
@@ -124,6 +125,10 @@ impl Node {
         pad(create.config.as_mut().unwrap());
         Call::new("CreateContainer", &create).send(&kubelet.client).await;
         (pod, Granted { status, create })
+    }
+
+    fn image(&self, n: usize) -> &cri::Image {
+        &self.images[n % self.images.len()]
     }
 }
 
@@ -174,7 +179,14 @@ fn made_up_image(n: usize, model: &Value, daemon: &Daemon) -> cri::Image {
         proof
     };
     let proofs: Vec<_> = (0..PROOFS_PER_IMAGE).map(proof).collect();
-    let record = json!({"suppliers": [repository], "proofs": proofs, "grants": {}});
+    let positions = Vec::from_iter(0..LAYERS_PER_IMAGE);
+    let layer = |position| format!("sha256:{}", Content::new(&format!("{n}/{position}")).id());
+    let layers = json!({
+        "listing": {"known": {"kind": "diffId", "ids": Vec::from_iter(positions.iter().map(layer))}},
+        "owners": [{"repository": repository, "title": "earned", "positions": positions}],
+    });
+    let record =
+        json!({"suppliers": [repository], "layers": layers, "proofs": proofs, "grants": {}});
     let file = json!({"format": model["format"], "id": id, "record": record});
     fs::write(daemon.records().join(format!("{}.json", content.id())), file.to_string()).unwrap();
     cri::Image {

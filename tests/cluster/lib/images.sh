@@ -61,7 +61,7 @@ push_image_on() {
   build_layers "$name"
   blob=$(sha256sum <"$file" | cut -d' ' -f1)
   ln -s "$file" "$LAYOUT/blobs/sha256/$blob"
-  assemble "" "$blob:$diff_id:+gzip" "$TOP"
+  assemble "" "$blob:$diff_id:+gzip" "$BASE" "$TOP"
   upload "$name"
 }
 
