@@ -102,7 +102,13 @@ pub fn ledger(input: &[u8], scratch: &Path) {
     let clocks = Box::new(move || Moment { time: now, ..Moment::default() });
     let ledger = Ledger::load(dir, scratch.join("marker"), clocks).unwrap();
     fs::remove_file(scratch.join("marker")).ok();
-    let image = Image { id, runtime_id: String::new(), names: Vec::new(), pinned: false };
+    let image = Image {
+        id,
+        runtime_id: String::new(),
+        names: Vec::new(),
+        pinned: false,
+        was_fetched: false,
+    };
     ledger.apply_listing(ledger.begin_listing(), [image]);
     let rules = Config { recheck_restarts: true, ..Config::default() }.rules();
     let policy = Policy { rules: &rules, now: ledger.now().time };

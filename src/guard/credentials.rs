@@ -12,7 +12,8 @@ use super::authorizer::Authorizer;
 use super::callers::Callers;
 use super::request::{Candidate, ImageRequest, PullCredentials};
 use crate::cluster::{ApiError, ApiState, Cluster, PodSpec, PullSecrets};
-use crate::credentials::{AuthHash, Credentials, keyring};
+use crate::credentials::keyring::{self, Keyring};
+use crate::credentials::{AuthHash, Credentials};
 use crate::image::{Image, ImageId, Reference, Repository};
 use crate::kubelet::ProviderMatch;
 use crate::policy::{AdoptedSecrets, CredentialFacts, Holder, Login, Pod, Record};
@@ -213,11 +214,11 @@ impl CredentialSources {
         self.runtime.has_auth_file_for(folder, &pod.namespace, &name.repository).await
     }
 
-    /// What the runtime will send with a pull that has no credentials of its own.
-    pub async fn in_auth_file_for(&self, request: &ImageRequest) -> Option<Credentials> {
+    /// What the runtime will send to a host for which the pull has no credentials of its own.
+    pub async fn auth_file_for(&self, request: &ImageRequest) -> Option<Arc<Keyring>> {
         let (pod, name) = request.pod().zip(request.reference())?;
         let folder = &self.authorizer.settings().config.crio_auth_dir;
-        self.runtime.auth_file_credentials(folder, &pod.namespace, &name.repository).await
+        self.runtime.auth_file(folder, &pod.namespace, &name.repository).await.map(Arc::new)
     }
 
     pub fn api_may_answer(&self) -> bool {

@@ -10,6 +10,8 @@ pub struct Image {
     pub runtime_id: String,
     pub names: Vec<Reference>,
     pub pinned: bool,
+    /// It was downloaded from a registry. The runtime is asked only where an origin depends on it.
+    pub was_fetched: bool,
 }
 
 impl Image {
@@ -59,7 +61,13 @@ mod tests {
 
     fn repository_named(listed: &[&str], name: &str, searches: bool) -> Option<String> {
         let names = listed.iter().map(|name| name.parse().unwrap()).collect();
-        let image = Image { id: [0; 32].into(), runtime_id: String::new(), names, pinned: false };
+        let image = Image {
+            id: [0; 32].into(),
+            runtime_id: String::new(),
+            names,
+            pinned: false,
+            was_fetched: false,
+        };
         name.parse::<Reference>()
             .unwrap()
             .repository_among(image.repositories(), searches)

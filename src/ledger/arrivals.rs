@@ -25,6 +25,10 @@ impl PullTicket {
         locked.in_flight.extend(scope.map(|scope| (number, scope)));
         Self { arrivals: arrivals.clone(), number }
     }
+
+    pub fn brought_nothing(self) {
+        self.arrivals.lock().in_flight.remove(&self.number);
+    }
 }
 
 impl Drop for PullTicket {
@@ -60,6 +64,10 @@ impl Arrivals {
 
     pub fn origin_of(&self, image: &Image) -> Option<Origin> {
         self.doubts.origin_of(image, self.in_flight.values(), self.is_new)
+    }
+
+    pub fn is_open(&self, scope: &Scope) -> bool {
+        self.in_flight.values().chain(self.doubts.iter().map(|it| it.0)).any(|it| it == scope)
     }
 
     pub fn end_pull(&mut self, ticket: &PullTicket, id: ImageId) {

@@ -170,6 +170,11 @@ impl Ledger {
         }
     }
 
+    /// The runtime may have downloaded a checkpoint's base.
+    pub fn doubt_fetched_images(&self) {
+        self.arrivals.lock().doubt(Scope::Fetched);
+    }
+
     /// So that they outlast a crash.
     pub fn save_doubts(&self) {
         let arrivals = self.arrivals.lock();
@@ -179,6 +184,11 @@ impl Ledger {
     /// Whether a listing must tell this image's names.
     pub fn needs_names(&self, id: ImageId) -> bool {
         self.index.records.get(&id).is_none_or(|record| record.awaits_name())
+    }
+
+    /// Whether a listing must tell which of its new images came from a registry.
+    pub fn needs_sources(&self) -> bool {
+        self.arrivals.lock().is_open(&Scope::Fetched)
     }
 
     pub fn begin_listing(&self) -> ListingStart {

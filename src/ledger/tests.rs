@@ -51,7 +51,13 @@ impl Node {
 
 fn image(n: u8) -> Image {
     let names = vec![format!("r.example/app{n}:1").parse().unwrap()];
-    Image { id: [n; 32].into(), runtime_id: String::new(), names, pinned: false }
+    Image {
+        id: [n; 32].into(),
+        runtime_id: String::new(),
+        names,
+        pinned: false,
+        was_fetched: false,
+    }
 }
 
 fn scope(image: &Image) -> Option<Scope> {

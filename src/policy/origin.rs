@@ -21,6 +21,7 @@ pub enum Doubt {
     FailedPull,
     Interruption,
     WasRestricted,
+    CheckpointBase,
     /// Settled once it has a name.
     Nameless,
 }
@@ -42,6 +43,8 @@ pub enum Scope {
     Host(Host),
     /// A finished pull always leaves a digest, and on containerd an import does not.
     Digested,
+    /// containerd downloads a checkpoint's base by itself, under any name that the checkpoint gives.
+    Fetched,
     Anything,
     Image(ImageId),
 }
@@ -92,14 +95,18 @@ impl Doubts {
         was_here_first: bool,
     ) -> Option<Origin> {
         let doubt = match self.0.keys().find(|scope| scope.covers(image)) {
+            Some(Scope::Fetched) => Doubt::CheckpointBase,
             Some(Scope::Name(_) | Scope::Repository(_) | Scope::Host(_)) => Doubt::FailedPull,
             Some(Scope::Digested | Scope::Anything) => Doubt::Interruption,
             Some(Scope::Image(_)) => Doubt::WasRestricted,
             None if image.names.is_empty() && running.len() > 0 => return None,
             // containerd lists the ID first.
             None if image.names.is_empty() && !was_here_first => Doubt::Nameless,
-            None if running.any(|pull| pull.covers(image)) => Doubt::RunningPull,
-            None => return Some(Origin::Preloaded),
+            None => match running.find(|pull| pull.covers(image)) {
+                Some(Scope::Fetched) => Doubt::CheckpointBase,
+                Some(_) => Doubt::RunningPull,
+                None => return Some(Origin::Preloaded),
+            },
         };
         Some(Origin::Doubtful(doubt))
     }
@@ -139,13 +146,17 @@ impl Scope {
     }
 
     pub fn lasts(&self) -> Duration {
-        if matches!(self, Self::Digested | Self::Anything) { BRIEF_DOUBT } else { LONG_DOUBT }
+        match self {
+            Self::Digested | Self::Fetched | Self::Anything => BRIEF_DOUBT,
+            _ => LONG_DOUBT,
+        }
     }
 
     /// As releases up to `70c0020` know it.
     pub fn for_format_1(&self) -> Option<Self> {
         match self {
             Self::Name(_) | Self::Host(_) => self.wider(),
+            Self::Fetched => Some(Self::Digested),
             Self::Image(_) => None,
             known => Some(known.clone()),
         }
@@ -156,7 +167,7 @@ impl Scope {
             Self::Name(name) if !name.is_short => Some(Self::Repository(name.repository.clone())),
             Self::Repository(repository) => Some(Self::Host(repository.registry())),
             Self::Name(_) | Self::Host(_) => Some(Self::Anything),
-            Self::Digested | Self::Anything | Self::Image(_) => None,
+            Self::Digested | Self::Fetched | Self::Anything | Self::Image(_) => None,
         }
     }
 
@@ -166,6 +177,7 @@ impl Scope {
             Self::Repository(pulled) => image.repositories().any(|it| it == pulled),
             Self::Host(host) => image.repositories().any(|it| it.registry() == *host),
             Self::Digested => image.names.iter().any(|name| name.digest.is_some()),
+            Self::Fetched => image.was_fetched,
             Self::Anything => true,
             Self::Image(id) => image.id == *id,
         }
@@ -204,6 +216,10 @@ impl Doubt {
             }
             Self::WasRestricted => {
                 "it was on the node less than a day before, and not as preloaded"
+            }
+            Self::CheckpointBase => {
+                "the runtime downloaded it when it may have been restoring a checkpoint, which can \
+                 name any image as its base"
             }
             Self::Nameless => "it has no name",
         }

@@ -27,13 +27,14 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::blocking::{off_thread, on_disk};
 use crate::credentials::Credentials;
+use crate::credentials::keyring::{self, Keyring};
 use crate::image::{ImageId, LayerList, Repository};
 use crate::policy::{Diagnosis, Route};
 pub use content::Blob;
 use content::in_time;
 use session::Session;
 pub use settings::RuntimeRegistryConfig;
-use settings::{Mirror, Password};
+use settings::{Mirror, Origin, Password};
 use slots::Slots;
 pub use sources::Sources;
 use transport::Transport;
@@ -56,9 +57,17 @@ pub struct Query {
     /// A digest or a tag.
     pub manifest: String,
     pub credentials: Option<Credentials>,
+    /// CRI-O's logins for this one pull, each for its own host.
+    pub auth_file: Option<Arc<Keyring>>,
     pub route: Route,
     /// Whose share of connections this uses.
     pub namespace: String,
+}
+
+impl Query {
+    fn in_auth_file(&self, repository: &Repository) -> Option<Credentials> {
+        Some(keyring::lookup([((), self.auth_file.as_deref()?)], repository).into_iter().next()?.1)
+    }
 }
 
 impl Registries {
@@ -122,7 +131,11 @@ impl Registries {
         let (config, own) = (self.config.lock().clone(), query.clone());
         let session = move |config: &RuntimeRegistryConfig, mirror: Mirror| {
             let transport = Transport::new(&mirror.origin, config.environment()).ok()?;
-            let login = own.credentials.clone().filter(|_| mirror.gets_pods_credentials);
+            let Origin { authority, repository_path, .. } = &mirror.origin;
+            let in_file =
+                || own.in_auth_file(&format!("{authority}/{repository_path}").parse().ok()?);
+            let login =
+                own.credentials.clone().filter(|_| mirror.gets_pods_credentials).or_else(in_file);
             Some(Session::new(transport, login.or(mirror.password.login), mirror.password.header))
         };
         let (repository, route) = (query.repository.clone(), query.route);
@@ -141,8 +154,10 @@ impl Registries {
         off_thread(move || {
             let transport =
                 Transport::new(&config.origin(&query.repository), config.environment())?;
-            let Password { login, header } = match query.credentials {
-                None if query.route != Route::Direct => config.password(&query.repository),
+            let is_as_runtime = query.route != Route::Direct;
+            let in_file = query.in_auth_file(&query.repository).filter(|_| is_as_runtime);
+            let Password { login, header } = match query.credentials.or(in_file) {
+                None if is_as_runtime => config.password(&query.repository),
                 login => Password { login, header: None },
             };
             Ok(Session::new(transport, login, header))

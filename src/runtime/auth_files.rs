@@ -8,8 +8,7 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::credentials::Credentials;
-use crate::credentials::keyring::{self, Keyring};
+use crate::credentials::keyring::Keyring;
 use crate::image::Repository;
 
 /// Where CRI-O moves a file while a pull uses it. An equal pull joins that one.
@@ -25,15 +24,10 @@ pub async fn has_one_for(folder: &Path, namespace: &str, repository: &Repository
     has_entry(folder, &stem).await || has_entry(&folder.join(IN_USE), &stem).await
 }
 
-pub async fn credentials(
-    folder: &Path,
-    namespace: &str,
-    repository: &Repository,
-) -> Option<Credentials> {
+pub async fn read(folder: &Path, namespace: &str, repository: &Repository) -> Option<Keyring> {
     let file = folder.join(format!("{}.json", stem(namespace, repository)));
     let bytes = tokio::time::timeout(DISK_PATIENCE, tokio::fs::read(file)).await.ok()?.ok()?;
-    let keyring = Keyring::parse_config_json(&Zeroizing::new(bytes));
-    Some(keyring::lookup([((), &keyring.ok()?)], repository).into_iter().next()?.1)
+    Keyring::parse_config_json(&Zeroizing::new(bytes)).ok()
 }
 
 /// An encoded PodSandboxConfig that leads CRI-O to no auth file.

@@ -12,7 +12,7 @@ pub struct Identity {
 
 impl Identity {
     /// Takes the runtime to restore checkpoints wherever its version can.
-    pub(super) fn new(name: String, version: String) -> Self {
+    pub fn new(name: String, version: String) -> Self {
         let mut identity = Self { name, version, restores_checkpoints: false };
         let is_containerd = identity.name == "containerd";
         identity.restores_checkpoints = identity.is_crio_from([1, 25, 0])
@@ -26,6 +26,16 @@ impl Identity {
         let config: Value = serde_json::from_str(config).unwrap_or_default();
         self.restores_checkpoints &= config["crio"]["EnableCriuSupport"] != false
             && config["enableExperimentalRestoreViaCreate"] != false;
+    }
+
+    /// CRI-O takes a checkpoint's base from its cache or not at all.
+    pub(super) fn fetches_checkpoint_bases(&self) -> bool {
+        self.restores_checkpoints && !self.is_crio()
+    }
+
+    /// Before 1.35.2, CRI-O answers a pull with a name, where the kubelet's records need an ID.
+    pub fn defeats_kubelets_check(&self) -> bool {
+        self.is_crio() && !self.is_crio_from([1, 35, 2])
     }
 
     pub(super) fn is_crio(&self) -> bool {

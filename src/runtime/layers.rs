@@ -1,4 +1,6 @@
-//! Which layers an image has, and whether the runtime has unpacked them.
+//! Which layers an image has, and how the runtime came by them.
+
+use std::collections::BTreeMap;
 
 use prost::Message;
 use serde_json::Value;
@@ -12,6 +14,8 @@ use crate::proto::{containerd, cri};
 
 /// containerd labels a config with this and a snapshotter's name once all its layers are unpacked.
 const UNPACKED_BY: &str = "containerd.io/gc.ref.snapshot.";
+/// And with this and a host, whatever it downloads.
+const FETCHED_FROM: &str = "containerd.io/distribution.source.";
 
 impl Runtime {
     /// `None` where the runtime's answer is no list of layers, as a tenant's config can make it.
@@ -56,6 +60,12 @@ impl Runtime {
         )
     }
 
+    /// Only containerd can rule that out.
+    pub async fn may_have_fetched(&self, id: ImageId) -> bool {
+        let labels = self.config_labels(id).await.ok();
+        labels.is_none_or(|labels| labels.keys().any(|it| it.starts_with(FETCHED_FROM)))
+    }
+
     /// CRI-O ignores the diff IDs that a config lists beyond its manifest's layers.
     async fn crio_has_unpacked(
         &self,
@@ -71,10 +81,7 @@ impl Runtime {
 
     /// From 2.1, containerd can finish a pull without unpacking it.
     async fn containerd_has_unpacked(&self, id: ImageId, lowest: LayerId) -> Result<bool, Status> {
-        let request = containerd::ContentInfoRequest { digest: id.to_string() };
-        let config: containerd::ContentInfoResponse =
-            self.ask_containerd("content.v1.Content/Info", request).await?;
-        let labels = config.info.unwrap_or_default().labels;
+        let labels = self.config_labels(id).await?;
         let Some(snapshotter) = labels.keys().find_map(|it| it.strip_prefix(UNPACKED_BY)) else {
             return Ok(false);
         };
@@ -83,6 +90,13 @@ impl Runtime {
         let snapshot: containerd::StatSnapshotResponse =
             self.ask_containerd("snapshots.v1.Snapshots/Stat", request).await?;
         Ok(snapshot.info.is_some_and(|it| it.parent.is_empty()))
+    }
+
+    async fn config_labels(&self, id: ImageId) -> Result<BTreeMap<String, String>, Status> {
+        let request = containerd::ContentInfoRequest { digest: id.to_string() };
+        let config: containerd::ContentInfoResponse =
+            self.ask_containerd("content.v1.Content/Info", request).await?;
+        Ok(config.info.unwrap_or_default().labels)
     }
 
     async fn ask_containerd<Q, R>(&self, method: &str, request: Q) -> Result<R, Status>

@@ -29,7 +29,7 @@ pub use errors::{as_the_pods_own, diagnose, failed_before_layers, without_true_d
 pub use identity::Identity;
 pub use pods::ImageInUse;
 
-use crate::credentials::Credentials;
+use crate::credentials::keyring::Keyring;
 use crate::image::{Image, ImageId, Reference, Repository};
 use crate::proto::cri;
 
@@ -115,19 +115,24 @@ impl Runtime {
         self.searches_short_names() && auth_files::has_one_for(folder, namespace, repository).await
     }
 
-    /// The credentials in that file, which the pull will use up.
-    pub async fn auth_file_credentials(
+    /// What that file holds, since the pull will use it up.
+    pub async fn auth_file(
         &self,
         folder: &Path,
         namespace: &str,
         repository: &Repository,
-    ) -> Option<Credentials> {
-        auth_files::credentials(folder, namespace, repository).await
+    ) -> Option<Keyring> {
+        auth_files::read(folder, namespace, repository).await
     }
 
     /// Whether a container may be built on another image than the one that its creation names.
     pub fn restores_checkpoints(&self) -> bool {
         self.identity().is_none_or(|identity| identity.restores_checkpoints)
+    }
+
+    /// Whether creating a container may download an image.
+    pub fn fetches_checkpoint_bases(&self) -> bool {
+        self.identity().is_none_or(|identity| identity.fetches_checkpoint_bases())
     }
 
     /// Only CRI-O lists OCI artifacts beside its images.

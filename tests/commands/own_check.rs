@@ -1,12 +1,13 @@
 //! Pods that pullproof allows and Kubernetes' own check refuses. The tests play that check's part.
 
+use prost::Message;
 use serde_json::{Value, json};
 
 use super::doctor::assert_finds;
 use super::{command, json};
 use crate::api::as_kubelet::as_kubelet_with;
 use crate::api::site::Site;
-use crate::support::{Pod, PullPolicy};
+use crate::support::{Flavour, Pod, PullPolicy, cri};
 
 async fn site(gate: bool, config: &str) -> Option<Site> {
     let flag = format!("--feature-gates=KubeletEnsureSecretPulledImages={gate}");
@@ -104,4 +105,20 @@ async fn a_kubelet_whose_check_is_off_is_not_named() {
     assert_eq!(explained(&site, &pod).await, json!(["allowed", "exempt-namespace"]));
     site.daemon.stop().await;
     assert_eq!(reported(&site).await, json!([]));
+}
+
+#[tokio::test]
+async fn doctor_knows_on_which_crio_the_kubelets_check_has_no_effect() {
+    let Some(mut site) = site(true, "mode: off").await else { return };
+    for (flavour, result, text) in
+        [(Flavour::Crio, "warn", "NEITHER CHECK"), (Flavour::NewCrio, "ok", "as recommended")]
+    {
+        site.runtime.handle(&cri::path("v1", "Version"), move |mut exchange| async move {
+            exchange.body().await.unwrap();
+            exchange.reply(Ok(&flavour.version().encode_to_vec())).unwrap();
+        });
+        site.daemon.restart().await;
+        site.starts_without_nudge(&site.pod(result, &[&site.alice])).await;
+        assert_finds(&site, "kubelet-check", result, text).await;
+    }
 }

@@ -79,3 +79,24 @@ async fn auth_files_do_not_stand_in_the_way_of_a_rotated_secrets_grace() {
     site.registry.answer(503);
     site.starts_without_nudge(&pod_with_token(&site, "after", "u1", &next)).await;
 }
+
+#[tokio::test]
+async fn a_public_image_opens_at_its_second_pod_and_is_rechecked() {
+    let (mut site, _) = site_with_auth_folder().await;
+    let public = site.registry.push("public:v1", &Content::new("public"));
+    site.registry.make_public(&public);
+    let pod = |site: &Site, name| site.apply(Pod::new(name, &public.name));
+    for name in ["first", "second"] {
+        site.kubelet.start(&pod(&site, name)).await.unwrap();
+    }
+    let pulled = site.runtime.pulls().into_iter().map(|pull| pull.image.unwrap().image);
+    assert_eq!(Vec::from_iter(pulled), [public.name.as_str(), &public.by_digest]);
+    site.starts_without_nudge(&pod(&site, "third")).await;
+
+    let folder = site.daemon.folder().join("auth");
+    let config = format!("crioAuthDir: {}\nrecheckPeriod: 1ns", folder.display());
+    site.daemon.config(&config).restart().await;
+    site.registry.answer(401);
+    site.starts_without_nudge(&pod(&site, "fourth")).await;
+    site.daemon.audit_line(|line| line["event"] == "check" && line["reason"] == "denied").await;
+}

@@ -63,7 +63,7 @@ fn digest(n: u32) -> Digest {
 
 fn image(names: &[&str]) -> Image {
     let names = names.iter().map(|name| name.parse().unwrap()).collect();
-    Image { id: id(), runtime_id: String::new(), names, pinned: false }
+    Image { id: id(), runtime_id: String::new(), names, pinned: false, was_fetched: false }
 }
 
 fn tenant(n: usize) -> Holder {

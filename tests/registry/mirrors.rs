@@ -107,3 +107,20 @@ async fn a_mirror_that_hangs_keeps_a_revoked_password_alive_only_until_the_regis
     assert!(!runs(&it.node, &in_grace).await);
     assert!(!runs(&it.node, &it.pod("later")).await);
 }
+
+#[tokio::test]
+async fn a_check_that_unpacks_at_length_for_a_runtime_handler_is_settled_by_the_registry() {
+    let mut node = containerd_node();
+    let site = new_site(&node);
+    node.daemon.start().await;
+    let image = site.push("team/app:v1", &Content::new("app"));
+    let pod = |name| Pod::new(name, &image.name).credentials(&site.user(name, "secret"));
+    node.kubelet.start(&pod("alice")).await.unwrap();
+
+    let _unpacking = node.runtime.hold_next("PullImage");
+    let bobs = pod("bob").runtime_handler("kata");
+    assert!(node.kubelet.start(&bobs).await.is_err());
+    tokio::time::sleep(Duration::from_secs(15)).await;
+    node.daemon.audit_line(|line| line["event"] == "check" && line["reason"] == "checked").await;
+    assert!(runs(&node, &bobs).await);
+}

@@ -32,7 +32,7 @@ pub struct CreateGate {
 }
 
 /// While the pod is enforced, a call goes on only with one of these for each of its images.
-struct Permit {
+pub(super) struct Permit {
     request: ImageRequest,
     id: Option<ImageId>,
     reason: Reason,
@@ -64,8 +64,8 @@ impl CreateGate {
                 self.clone().observe(caller.clone(), wanted, self.inventory.backlog.begin());
             tokio::spawn(earlier_notes.then(|()| observed));
             let reply = self.inventory.create_unenforced(call.forward(), container_in).await;
-            if let Some((own, container)) = own.zip(container_in(&reply)) {
-                tokio::spawn(self.clone().observe_base(caller.clone(), own, container));
+            if let Some(own) = own {
+                tokio::spawn(self.clone().observe_base(caller.clone(), own, container_in(&reply)));
             }
             return reply;
         }
@@ -81,63 +81,17 @@ impl CreateGate {
         let own = permits.first().filter(|_| may_have_base).map(|it| (it.request.clone(), it.id));
         permits.iter().for_each(|permit| self.redeem(permit));
         tokio::spawn(self.clone().report_once_forwarded(permits));
-        let reply = call.forward().await;
-        let Some((own, id)) = own.filter(|_| reply.outcome().is_ok()) else { return reply };
-        let admitted = Box::pin(self.admit_base(own, id, container_in(&reply))).await;
-        admitted.map_or_else(Reply::error, |()| reply)
-    }
-
-    /// Only the created container tells a checkpoint's base, and the kubelet starts none whose
-    /// creation failed. Nothing is remembered: a later pull can make a checkpoint of the same ID.
-    async fn admit_base(
-        &self,
-        own: ImageRequest,
-        own_id: Option<ImageId>,
-        container: Option<String>,
-    ) -> Result<(), Status> {
-        let verdict = self.authorizer.with_policy(|policy| policy.gate_unknown_base(own.pod()));
-        let Verdict::Refuse(if_unknown) = verdict else { return Ok(()) };
-        let Some(container) = container else {
-            return Err(self.refuse(&own, own_id, if_unknown, None));
-        };
-        let admitted = match self.runtime.image_under(&container).await {
-            None => Err(self.refuse(&own, own_id, if_unknown, None)),
-            Some(id) if Some(id) == own_id => Ok(()),
-            Some(base) => {
-                let (request, name) = self.request_for_base(own, base);
-                let permit = self.admit(request, name).await;
-                permit.inspect(|it| self.redeem(it)).map(|it| self.report(it))
-            }
-        };
-        if admitted.is_err()
-            && let Err(status) = self.runtime.remove_container(container).await
-        {
-            tracing::warn!("cannot remove a container that was refused: {:?}", status.code());
+        match own {
+            Some((own, id)) => Box::pin(self.create_and_gate_base(own, id, call)).await,
+            None => call.forward().await,
         }
-        admitted
     }
 
-    async fn observe_base(
-        self: Arc<Self>,
-        caller: Arc<Caller>,
-        own: ImageRequest,
-        container: String,
-    ) {
-        let own_id = self.inventory.images.id_of(&own.name).await.ok().flatten();
-        let base = self.runtime.image_under(&container).await.filter(|id| Some(*id) != own_id);
-        let wanted = Vec::from_iter(base.map(|base| self.request_for_base(own, base)));
-        let note = self.inventory.backlog.begin();
-        self.observe(caller, wanted, note).await;
-    }
-
-    /// The pod's spec has no name for a base, so its credentials are chosen for where that came from.
-    fn request_for_base(&self, own: ImageRequest, base: ImageId) -> (ImageRequest, String) {
-        let name =
-            self.authorizer.ask(base, |_, it| it.repositories().next().map(ToString::to_string));
-        (ImageRequest { name: base.to_string(), ..own }, name.unwrap_or_default())
-    }
-
-    async fn admit(&self, mut request: ImageRequest, given_name: String) -> Result<Permit, Status> {
+    pub(super) async fn admit(
+        &self,
+        mut request: ImageRequest,
+        given_name: String,
+    ) -> Result<Permit, Status> {
         let resolved = self.resolve(&mut request, given_name).await;
         let id = resolved.as_ref().ok().copied().flatten();
         let verdict = match id {
@@ -172,7 +126,7 @@ impl CreateGate {
         verdict
     }
 
-    fn redeem(&self, permit: &Permit) {
+    pub(super) fn redeem(&self, permit: &Permit) {
         if let Some(id) = permit.id {
             self.note_use(&permit.request, id);
         }
@@ -185,14 +139,14 @@ impl CreateGate {
     }
 
     /// A line is written as it is made: in `report`, a late "allowed" would hide a newer finding.
-    fn report(&self, Permit { request, id, reason }: Permit) {
+    pub(super) fn report(&self, Permit { request, id, reason }: Permit) {
         self.reporter.report(match id {
             Some(id) => self.reporter.allowed_event(EventKind::Create, &request, id, reason),
             None => request.event(EventKind::Create, Outcome::Allowed, reason, None),
         });
     }
 
-    fn refuse(
+    pub(super) fn refuse(
         &self,
         request: &ImageRequest,
         id: Option<ImageId>,
@@ -206,7 +160,7 @@ impl CreateGate {
     }
 
     /// What the gate does while it is not enforcing: the container is already on its way.
-    async fn observe(
+    pub(super) async fn observe(
         self: Arc<Self>,
         caller: Arc<Caller>,
         wanted: Vec<(ImageRequest, String)>,

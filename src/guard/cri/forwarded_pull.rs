@@ -41,6 +41,7 @@ pub struct Pull {
     pub caller: Arc<Caller>,
     pub auth: Option<cri::AuthConfig>,
     pub nudge: Option<Nudge>,
+    pub has_auth_file: bool,
     /// The runtime may use credentials that are not in the call.
     pub hides_credentials: bool,
     pub began: Moment,
@@ -49,7 +50,7 @@ pub struct Pull {
 impl Pull {
     /// Set if we caused this pull, and can check its credentials ourselves.
     pub fn own_nudge(&self) -> Option<Nudge> {
-        self.nudge.filter(|_| self.request.mode == Mode::Enforce && !self.hides_credentials)
+        self.nudge.filter(|_| self.request.mode == Mode::Enforce && !self.has_auth_file)
     }
 }
 
@@ -64,15 +65,17 @@ impl PullForwarder {
         let aliases = self.prover.examiner.aliases_of(&pull.request).await;
         let (ticket, repository) =
             images.begin_pull(&pull.request.name, aliases, pull.request.mode).await;
-        let from_auth_file = match pull.auth {
-            None if pull.hides_credentials => {
-                self.credentials.in_auth_file_for(&pull.request).await
-            }
-            _ => None,
+        let auth_file = match pull.has_auth_file {
+            true => self.credentials.auth_file_for(&pull.request).await,
+            false => None,
         };
-        let sent =
-            pull.auth.as_ref().and_then(runtime::credentials_from).or(from_auth_file.clone());
-        let mut unpacking = self.prover.unpackings.begin(&pull.request, repository.as_ref(), sent);
+        let sent = pull.auth.as_ref().and_then(runtime::credentials_from);
+        let mut unpacking = self.prover.unpackings.begin(
+            &pull.request,
+            repository.as_ref(),
+            sent,
+            auth_file.clone(),
+        );
         let outage = self.outage_during(pull.clone());
         let credentials = async {
             // Its files tell which credentials are the node's.
@@ -135,7 +138,7 @@ impl PullForwarder {
             began: pull.began,
             digest: digest_pulled(&candidate, &returned),
             pull: Some(unpacking.number),
-            from_auth_file,
+            auth_file,
         };
         let stock = Box::pin(self.prover.layers.take_stock(&candidate, Some(&unpacking)));
         let patience = if needs_proof { Duration::MAX } else { STOCK_PATIENCE };
@@ -244,7 +247,7 @@ impl PullForwarder {
         {
             self.reporter.report(it.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
             // Only a pod that we sent here is kept waiting for the registry.
-            let waits = pull.nudge.is_some() || !self.prover.examiner.has_mirrors(&it).await;
+            let waits = pull.nudge.is_some() || !self.prover.examiner.may_fail_elsewhere(&it).await;
             let conclude = self.clone().conclude_from_error(pull, it, diagnosis);
             return if waits { conclude.await } else { drop(tokio::spawn(conclude)) };
         }

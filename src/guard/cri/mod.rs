@@ -1,6 +1,7 @@
 //! The calls that the guard answers. ImageStatus nudges, PullImage proves, CreateContainer gates.
 
 mod call;
+mod checkpoint_base;
 mod create_container;
 mod creation;
 mod forwarded_pull;

@@ -69,12 +69,13 @@ impl PullHandler {
         if request.pod().is_some() {
             inventory.catch_up(mode).await;
         }
-        let hides_credentials = match auth {
-            Some(_) => credentials.runtime_has_auth_file_for(&request).await,
-            None => credentials.runtime_may_add_credentials().await,
-        };
+        let has_auth_file = credentials.runtime_has_auth_file_for(&request).await;
+        // A file can still appear, and must not make a private image pass for a public one.
+        let hides_credentials =
+            has_auth_file || (auth.is_none() && credentials.runtime_may_add_credentials().await);
         let (caller, began) = (caller.clone(), authorizer.now());
-        let mut pull = Pull { request, caller, auth, nudge, hides_credentials, began };
+        let mut pull =
+            Pull { request, caller, auth, nudge, has_auth_file, hides_credentials, began };
 
         let mut cancelled = Cancelled(Some((reporter, pull.request.clone())));
         let reply = match self.answer_ourselves(&mut pull, kubelet).await {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, timeout};
 use tonic::Status;
 
@@ -63,21 +64,23 @@ impl Images {
         }
         let (start, began) = (self.ledger.begin_listing(), Instant::now());
         let images = self.runtime.images_named_if(|id| self.ledger.needs_names(id)).await?;
-        let images: Box<dyn Iterator<Item = Image>> = if self.bypass.is_ruled_out() {
-            Box::new(images)
-        } else {
-            let images = Vec::from_iter(images);
-            let has_new = images.iter().any(|image| self.ledger.needs_names(image.id));
+        let mut images = Vec::from_iter(images);
+        let is_new = |image: &Image| self.ledger.needs_names(image.id);
+        if !self.bypass.is_ruled_out() {
             let has_lasted = self.bypass.has_lasted();
-            if (has_new || has_lasted) && self.bypass.may_have_pulled().await {
+            if (images.iter().any(is_new) || has_lasted) && self.bypass.may_have_pulled().await {
                 self.ledger.doubt_unseen_pulls();
                 if has_lasted {
                     let now = self.authorizer.now().time;
                     self.ledger.change_leftovers(|leftovers| leftovers.doubt_everything(now));
                 }
             }
-            Box::new(images.into_iter())
-        };
+        }
+        if self.ledger.needs_sources() {
+            for image in images.iter_mut().filter(|image| is_new(image)) {
+                image.was_fetched = self.runtime.may_have_fetched(image.id).await;
+            }
+        }
         let decided = self.ledger.apply_listing(start, images);
         self.bypass.listed(began);
         decided.iter().for_each(|(image, origin)| self.log(image, *origin));
@@ -119,6 +122,20 @@ impl Images {
 
     pub async fn begin_unreadable_pull(self: &Arc<Self>, mode: Mode) -> PullTicket {
         self.begin(mode, || Some(Scope::Anything)).await
+    }
+
+    /// `None` where the runtime downloads nothing while it creates a container.
+    pub async fn begin_creation(self: &Arc<Self>) -> Option<PullTicket> {
+        let begin = || Box::pin(self.begin(Mode::Enforce, || Some(Scope::Fetched)));
+        OptionFuture::from(self.runtime.fetches_checkpoint_bases().then(begin)).await
+    }
+
+    /// For an unenforced creation that may have been a restore. It waited for no listing, so a
+    /// ticket would have put in doubt whatever came just before it.
+    pub fn note_unseen_restore(&self) {
+        if self.runtime.fetches_checkpoint_bases() {
+            self.ledger.doubt_fetched_images();
+        }
     }
 
     /// A check is for an image that has its record already.

@@ -21,7 +21,7 @@ use crate::proto::cri;
 use crate::runtime::{self, Runtime, Sandbox};
 
 /// Leaves time to ask the registry itself.
-const MIRROR_TIME_LIMIT: Duration = Duration::from_secs(20);
+const RUNTIME_TIME_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Checker {
     shared: SharedChecks,
@@ -150,14 +150,14 @@ impl Checker {
         let settings = self.authorizer.settings();
         let pull =
             self.runtime.pull(pull_request(candidate, &name), &settings.config.crio_auth_dir);
-        let mirror_hangs = async {
-            sleep(MIRROR_TIME_LIMIT).await;
-            self.examiner.has_mirrors(candidate).await
+        let hangs_elsewhere = async {
+            sleep(RUNTIME_TIME_LIMIT).await;
+            self.examiner.may_fail_elsewhere(candidate).await
         };
         let reply = tokio::select! {
             biased;
             reply = pull => Some(reply),
-            true = mirror_hangs => None,
+            true = hangs_elsewhere => None,
         };
         let failed = match reply {
             Some(Ok(reply)) => {

@@ -154,8 +154,10 @@ impl Prover {
             }
         }
         let unproven = Unproven { diagnosis, is_complete };
-        // The kubelet would pull with no credentials, but this pod does not let it.
-        if unproven.diagnosis.is_none() && request.pull_policies(spec) == [PullPolicy::Never] {
+        // The kubelet would pull with no credentials, but this pod does not let it, or does not name
+        // the image, as with a checkpoint's base.
+        let is_never_pulled = request.pull_policies(spec).iter().all(|it| *it == PullPolicy::Never);
+        if unproven.diagnosis.is_none() && is_never_pulled {
             return self.prove_anonymously(request, image.clone(), patience, unproven).await;
         }
         Err(unproven)

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::layers::LayerProver;
 use super::registry_access::RegistryAccess;
-use crate::credentials::Credentials;
+use crate::credentials::keyring::Keyring;
 use crate::guard::authorizer::Authorizer;
 use crate::guard::request::{Candidate, ImageRequest, Refusal};
 use crate::image::{Digest, Repository};
 use crate::ledger::Moment;
 use crate::policy::{
-    Diagnosis, Evidence, Failure, LayerCheck, Mode, PullNumber, Question, Reason, Route, Source,
+    Diagnosis, Evidence, Failure, LayerCheck, Mode, PullNumber, Question, Reason, Source,
 };
 use crate::registry::{Query, Registries};
 use crate::runtime::Runtime;
@@ -28,13 +28,12 @@ pub struct Success {
     pub began: Moment,
     pub digest: Option<Digest>,
     pub pull: Option<PullNumber>,
-    /// What the runtime took from an auth file, for want of credentials in the call.
-    pub from_auth_file: Option<Credentials>,
+    pub auth_file: Option<Arc<Keyring>>,
 }
 
 impl Success {
     pub fn of_check(began: Moment, digest: Option<Digest>) -> Self {
-        Self { source: Source::Check, began, digest, pull: None, from_auth_file: None }
+        Self { source: Source::Check, began, digest, pull: None, auth_file: None }
     }
 }
 
@@ -76,10 +75,8 @@ impl PullExaminer {
         candidate: &Candidate,
         success: Success,
     ) -> Result<Reason, Diagnosis> {
-        let mut query = self.query(candidate, success.digest.as_ref());
-        if query.credentials.is_none() && query.route != Route::Direct {
-            query.credentials.clone_from(&success.from_auth_file);
-        }
+        let auth_file = success.auth_file.clone();
+        let query = Query { auth_file, ..self.query(candidate, success.digest.as_ref()) };
         let census = self.authorizer.census(candidate, success.pull);
         if let Some(question) = census.question() {
             Box::pin(self.ask_registry(candidate, &query, question)).await?;
@@ -101,8 +98,12 @@ impl PullExaminer {
         Ok(reason)
     }
 
-    pub async fn has_mirrors(&self, candidate: &Candidate) -> bool {
-        self.registries().await.has_mirrors(&candidate.repository).await
+    /// Whether a pull can fail or hang while its registry is well: at a mirror, or as it unpacks
+    /// the image anew for a runtime handler's snapshotter.
+    pub async fn may_fail_elsewhere(&self, candidate: &Candidate) -> bool {
+        let sandbox = candidate.request.sandbox.as_ref();
+        sandbox.is_some_and(|it| !it.runtime_handler.is_empty())
+            || self.registries().await.has_mirrors(&candidate.repository).await
     }
 
     /// Where the runtime's settings may send the request's name, if that is a short one.
@@ -125,8 +126,9 @@ impl PullExaminer {
         refusal: Refusal,
     ) -> Result<(), Refusal> {
         let was_not_pulled = self.runtime.breaks_if_pulled_by_digest(&candidate.image);
-        let has_mirrors = refusal.diagnosis.may_be_a_mirrors() && self.has_mirrors(candidate).await;
-        if !(has_mirrors || was_not_pulled) {
+        let is_in_doubt =
+            refusal.diagnosis.may_be_a_mirrors() && self.may_fail_elsewhere(candidate).await;
+        if !(is_in_doubt || was_not_pulled) {
             return Err(refusal);
         }
         let answer =
@@ -134,7 +136,7 @@ impl PullExaminer {
         answer.map_err(|of_registry| match refusal.diagnosis.clone().overruled_by(of_registry) {
             same if same.failure == refusal.diagnosis.failure => refusal,
             // On a closed network, only the kubelet's own pull can ask the mirror.
-            it if it.failure == Failure::Outage && was_not_pulled && has_mirrors => refusal,
+            it if it.failure == Failure::Outage && was_not_pulled && is_in_doubt => refusal,
             other => other.into(),
         })
     }

@@ -87,7 +87,6 @@ impl Rechecks {
 
     async fn recheck(self: Arc<Self>, request: ImageRequest, id: ImageId, proof: Proof) {
         let all = match proof.holder {
-            Holder::Anonymous if self.credentials.runtime_may_add_credentials().await => return,
             Holder::Anonymous => vec![PullCredentials::ANONYMOUS],
             _ => self.credentials.of_node(&proof.repository).await,
         };

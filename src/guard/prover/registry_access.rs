@@ -53,6 +53,7 @@ impl RegistryAccess {
             repository: repository.clone(),
             manifest: digest.map(Digest::to_string).or(named).unwrap_or_default(),
             credentials,
+            auth_file: None,
             namespace: request.namespace().unwrap_or_default().to_owned(),
             route: self.authorizer.settings().rules.route(repository),
         }

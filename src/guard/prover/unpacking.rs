@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::registry_access::RegistryAccess;
 use crate::credentials::Credentials;
+use crate::credentials::keyring::Keyring;
 use crate::guard::authorizer::Authorizer;
 use crate::guard::request::ImageRequest;
 use crate::image::{ImageId, Repository};
@@ -58,13 +59,14 @@ impl Unpackings {
         request: &ImageRequest,
         repository: Option<&Repository>,
         credentials: Option<Credentials>,
+        auth_file: Option<Arc<Keyring>>,
     ) -> Unpacking {
         let now = self.authorizer.now().time;
         let number =
             self.ledger.change_leftovers(|it| it.begin(&request.name, repository.cloned(), now));
         if let Some(repository) = repository.filter(|_| request.mode != Mode::Off) {
             let query = self.access.query(request, repository, None, credentials);
-            self.manifests.lock().insert(number, Manifest::Unread(query));
+            self.manifests.lock().insert(number, Manifest::Unread(Query { auth_file, ..query }));
         }
         Unpacking { number, all: self.clone(), is_accounted_for: false }
     }

@@ -4,6 +4,7 @@ use super::finding::{Check, Finding};
 use crate::kubelet::{Kubelet, OWN_CHECK_BY_DEFAULT, Version};
 use crate::policy::{Gap, PreloadPolicy};
 use crate::proto::admin as api;
+use crate::runtime::Identity;
 
 const TURN_IT_ON: &str = "in the kubelet's configuration, not pullproof's, remove \
     `imagePullCredentialsVerificationPolicy: NeverVerify` and any feature gate that turns \
@@ -17,7 +18,13 @@ pub async fn findings(status: &api::StatusReply) -> Vec<Finding> {
         None => None,
     };
     let we_protect = status.protection.as_ref().is_none_or(|it| it.gaps.is_empty());
-    let own_check = kubelet.map(|it| own_check(it.own_check(), it.version, we_protect));
+    let runtime = status.daemon.as_ref().and_then(|daemon| daemon.runtime.clone());
+    let runtime = runtime.and_then(|it| Some(Identity::new(it.name?, it.version?)));
+    let is_defeated = runtime.is_some_and(|it| it.defeats_kubelets_check());
+    let own_check = kubelet.map(|it| match it.own_check() {
+        Some(_) if is_defeated => defeated_check(we_protect),
+        policy => own_check(policy, it.version, we_protect),
+    });
     own_check.into_iter().chain(overall).collect()
 }
 
@@ -61,6 +68,17 @@ fn own_check(policy: Option<PreloadPolicy>, version: Option<Version>, we_protect
             TURN_IT_ON,
         ),
     }
+}
+
+fn defeated_check(we_protect: bool) -> Finding {
+    let result = match we_protect {
+        true => "`mode off` or an uninstall would leave this node with neither check",
+        false => "the pods that pullproof does not protect meet NEITHER CHECK",
+    };
+    Check("kubelet-check").warn(
+        format!("Kubernetes' own check is on, but has no effect on this CRI-O, so {result}"),
+        "upgrade CRI-O to 1.35.2 or later",
+    )
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
+use crate::credentials::keyring::Keyring;
 use crate::registry::tests::fake::{Registry, Reply};
 use crate::registry::tests::{empty, query, stocked};
 use crate::registry::{Query, Registries};
@@ -225,6 +226,30 @@ async fn the_runtimes_password_goes_only_to_its_own_host_and_only_when_asked_for
     }
     assert!(!accepts(&other, false, true).await);
     assert!(other.http_requests().iter().all(|seen| seen.authorization.is_none()));
+}
+
+#[tokio::test]
+async fn a_mirror_gets_its_own_login_from_a_pulls_auth_file() {
+    let mirror = stocked(Registry::on_loopback());
+    mirror.require_basic("mirrors", "pw");
+    let table = format!(
+        "[[registry]]\nlocation = '127.0.0.1:1'\nmirror = [{{location = '{}', insecure = true}}]",
+        mirror.host
+    );
+    let folder = folder_with(&[("registries.conf", &table)]);
+    let flags =
+        "--config none -d none --registries-conf registries.conf --registries-conf-dir none";
+    let crio = Crio::read(&process_in(&folder, &Vec::from_iter(flags.split(' '))));
+    let registries = Registries::new();
+    *registries.config.lock() =
+        RuntimeRegistryConfig { runtime: Runtime::Crio(crio), ..Default::default() }.into();
+
+    for (host, is_served) in [(mirror.host.as_str(), true), ("127.0.0.1:1", false)] {
+        let file = json!({"auths": {host: {"username": "mirrors", "password": "pw"}}}).to_string();
+        let auth_file = Some(Keyring::parse_config_json(file.as_bytes()).unwrap().into());
+        let query = Query { auth_file, route: Route::AsRuntime, ..query("127.0.0.1:1") };
+        assert_eq!(registries.layers(&query).await.is_ok(), is_served, "{host}");
+    }
 }
 
 #[test]

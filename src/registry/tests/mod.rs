@@ -43,6 +43,7 @@ pub fn query(host: &str) -> Query {
         repository: format!("{host}/team/app").parse().unwrap(),
         manifest: "v1".to_owned(),
         credentials: login(PASSWORD),
+        auth_file: None,
         route: Route::Direct,
         namespace: "default".to_owned(),
     }

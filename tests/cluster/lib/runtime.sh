@@ -22,6 +22,8 @@ path = "/var/lib/containerd/opt"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "$PAUSE_IMAGE"
 disable_apparmor = true
+# Known to releases that no longer restore checkpoints by default, and ignored by the others.
+enable_experimental_restore_via_create = true
 # Root may lack CAP_SYS_RESOURCE, in a container for one.
 restrict_oom_score_adj = true
 cni = { bin_dir = "$CNI_BIN", conf_dir = "$CLUSTER/cni" }
@@ -70,6 +72,7 @@ runtimes.runc = { runtime_path = "$CLUSTER/runc", monitor_path = "$(command -v c
 [crio.image]
 pause_image = "$PAUSE_IMAGE"
 pause_command = ""
+namespaced_auth_dir = "$CLUSTER/auth-files"
 global_auth_file = "$CLUSTER/auth.json"
 signature_policy = "$CLUSTER/policy.json"
 

@@ -1,5 +1,7 @@
 //! An image that lists another's layers, and honest images that share one.
 
+mod auth_files;
+mod checkpoints;
 mod honest;
 mod thefts;
 mod workshop;

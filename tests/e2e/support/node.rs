@@ -45,7 +45,9 @@ impl Node {
         let direct = registry::direct_hosts().map(|host| (host, json!({"verify": "direct"})));
         let registries: Map<_, _> = expiring.chain(direct).collect();
         let (config, listen) = (self.config_file(), env::var("PULLPROOF_SOCKET").unwrap());
-        let settings = json!({"listen": listen, "registries": registries});
+        let auth_files = self.folder.join("auth-files");
+        let settings =
+            json!({"listen": listen, "registries": registries, "crioAuthDir": auth_files});
         fs::write(&config, format!("{settings:#}")).unwrap();
 
         let start =

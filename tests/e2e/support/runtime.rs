@@ -1,8 +1,10 @@
 //! The runtime's registry settings, in the form that containerd or CRI-O takes.
 
+use std::path::PathBuf;
 use std::{env, fs};
 
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 
 use super::{Account, Node, Registry, wait_until};
 
@@ -61,6 +63,15 @@ impl Node {
             fs::write(file, config).unwrap();
         }
         self.harness(&["start", "runtime"]);
+    }
+
+    /// What CRI-O's credential provider leaves ahead of a pull. Returns the file.
+    pub fn write_auth_file(&self, namespace: &str, repository: &str, logins: &str) -> PathBuf {
+        let (folder, hash) = (self.folder.join("auth-files"), Sha256::digest(repository));
+        let file = folder.join(format!("{namespace}-{}.json", hex::encode(hash)));
+        fs::create_dir_all(folder).unwrap();
+        fs::write(&file, logins).unwrap();
+        file
     }
 
     fn write_host_file(&self, host: &str, name: &str, content: &str) {

@@ -5,6 +5,10 @@ use sha2::{Digest, Sha256};
 
 use super::Layer;
 
+/// containerd's, and CRI-O's.
+const CHECKPOINT_ANNOTATIONS: [&str; 2] =
+    ["org.criu.checkpoint.container.name", "io.kubernetes.cri-o.annotations.checkpoint.name"];
+
 /// What an image holds. Equal contents have the same ID wherever they are pushed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
@@ -13,7 +17,7 @@ pub struct Content {
     /// The image's `USER`; empty means root.
     pub user: String,
     pub is_artifact: bool,
-    /// For a checkpoint, its base image's ID. As in a real one, the manifest makes it a checkpoint.
+    /// For a checkpoint, its base image's ID or name. As in a real one, the manifest makes it a checkpoint.
     pub base: Option<String>,
     pub layers: Vec<Layer>,
     /// An artifact's.
@@ -51,7 +55,11 @@ impl Content {
 
     /// The same image ID, marked as a checkpoint of a container that ran on `base`.
     pub fn checkpoint_of(&self, base: &Self) -> Self {
-        Self { base: Some(base.id()), ..self.repacked() }
+        self.checkpoint_naming(&base.id())
+    }
+
+    pub fn checkpoint_naming(&self, base: &str) -> Self {
+        Self { base: Some(base.to_owned()), ..self.repacked() }
     }
 
     pub fn user(self, user: &str) -> Self {
@@ -125,6 +133,10 @@ impl Content {
             let size = layer.blob.as_ref()?.len();
             Some(json!({"mediaType": layer.media_type(), "digest": layer.digest(), "size": size}))
         });
+        let mut annotations = json!({"packing": self.packing.to_string()});
+        for key in CHECKPOINT_ANNOTATIONS.into_iter().filter(|_| self.base.is_some()) {
+            annotations[key] = json!("main");
+        }
         json!({
             "schemaVersion": 2,
             "mediaType": "application/vnd.oci.image.manifest.v1+json",
@@ -134,7 +146,7 @@ impl Content {
                 "size": self.config().len(),
             },
             "layers": Vec::from_iter(layers),
-            "annotations": {"packing": self.packing.to_string()},
+            "annotations": annotations,
         })
         .to_string()
     }

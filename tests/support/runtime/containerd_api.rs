@@ -1,4 +1,4 @@
-//! The two calls of containerd's own API that tell whether an image was unpacked.
+//! The two calls of containerd's own API that tell whether an image was downloaded and unpacked.
 
 use prost::Message;
 use tonic::Status;
@@ -34,9 +34,12 @@ struct Info {
 impl Runtime {
     pub(super) fn serve_containerds_api(&self) {
         self.serve_own_api("content.v1.Content/Info", |state, request| {
-            let content = &state.images.find(&request.digest_or_snapshotter)?.content;
-            let label = ("containerd.io/gc.ref.snapshot.overlayfs".to_owned(), String::new());
-            let labels = Map::from_iter((!content.stays_packed).then_some(label));
+            let image = state.images.find(&request.digest_or_snapshotter)?;
+            let keys = [
+                (!image.content.stays_packed).then_some("containerd.io/gc.ref.snapshot.overlayfs"),
+                image.was_fetched.then_some("containerd.io/distribution.source.registry.test"),
+            ];
+            let labels = keys.into_iter().flatten().map(|key| (key.into(), "".into())).collect();
             Some(Info { labels, ..Info::default() })
         });
         self.serve_own_api("snapshots.v1.Snapshots/Stat", |state, request| {

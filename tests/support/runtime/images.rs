@@ -20,6 +20,8 @@ pub struct Stored {
     pub id: String,
     pub content: Content,
     pub pinned: bool,
+    /// From a registry.
+    pub was_fetched: bool,
     tags: BTreeSet<Name>,
     digests: BTreeSet<Name>,
 }
@@ -109,7 +111,14 @@ impl Images {
         if content.is_artifact || self.stored.iter().all(|image| image.id != id) {
             let (id, content) = (id.clone(), content.clone());
             let (tags, digests) = Default::default();
-            self.stored.push(Stored { id, content, pinned: false, tags, digests });
+            self.stored.push(Stored {
+                id,
+                content,
+                pinned: false,
+                was_fetched: false,
+                tags,
+                digests,
+            });
         }
         let image = self.stored.iter_mut().rfind(|image| image.id == id).unwrap();
         image.content.base.clone_from(&content.base);

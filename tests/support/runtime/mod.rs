@@ -155,7 +155,7 @@ impl Runtime {
         path
     }
 
-    /// From now on it builds a checkpoint's container on the base image in its cache.
+    /// From now on it builds a checkpoint's container on the base image.
     pub fn restore_checkpoints(&self) {
         self.shared.state.lock().restores_checkpoints = true;
     }

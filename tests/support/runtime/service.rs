@@ -49,6 +49,9 @@ pub async fn answer(state: &Mutex<State>, method: &str, request: Bytes) -> Resul
     if method == "PullImage" {
         return Ok(pull(state, decode(request)?).await?.encode_to_vec());
     }
+    if method == "CreateContainer" {
+        fetch_missing_base(state, decode(request.clone())?).await?;
+    }
     let mut state = state.lock();
     let id = || decode::<Id>(request.clone()).map(|request| request.id);
     let image = || decode::<ImageRequest>(request.clone()).map(|request| name_in(&request.image));
@@ -90,6 +93,24 @@ pub async fn answer(state: &Mutex<State>, method: &str, request: Bytes) -> Resul
     })
 }
 
+/// containerd pulls it without credentials, and unpacks only what it has no snapshot for.
+async fn fetch_missing_base(
+    state: &Mutex<State>,
+    request: CreateContainerRequest,
+) -> Result<(), Status> {
+    let missing = {
+        let State { images, flavour, restores_checkpoints, .. } = &*state.lock();
+        let own = images.find(&name_in(&request.config.unwrap_or_default().image));
+        let base = own.and_then(|own| own.content.base.clone());
+        base.filter(|base| {
+            *restores_checkpoints && !flavour.is_crio() && images.find(base).is_none()
+        })
+    };
+    let Some(base) = missing else { return Ok(()) };
+    let request = PullImageRequest { image: Some(ImageSpec::named(&base)), ..Default::default() };
+    pull(state, request).await.map(drop)
+}
+
 /// Always asks the registry, as real runtimes do, but needs no bytes that the node already has.
 async fn pull(
     state: &Mutex<State>,
@@ -120,7 +141,9 @@ async fn pull(
                 }
                 let images = &mut state.lock().images;
                 let by_digest = name.at(found.content.digest());
-                let id = flavour.spell(&images.store(&name, &found.content).id);
+                let stored = images.store(&name, &found.content);
+                stored.was_fetched = true;
+                let id = flavour.spell(&stored.id);
                 if !found.content.is_artifact {
                     images.store(&by_digest, &found.content);
                 }
