@@ -94,6 +94,7 @@ impl Node {
             ApiState::Up => ("up", None),
             ApiState::Down(error) => ("down", Some(error)),
         };
+        let own_check = guard.runtime.in_effect(kubelet.as_ref().and_then(|it| it.own_check()));
         let daemon = api::Daemon {
             listen: guard.authorizer.settings().config.listen.to_string(),
             runtime: Some(api::RuntimeState {
@@ -109,7 +110,7 @@ impl Node {
                     .as_ref()
                     .and_then(|k| k.version)
                     .map(|version| version.to_string()),
-                own_check: kubelet.as_ref().and_then(|k| k.own_check()).map(|it| format!("{it:?}")),
+                own_check: own_check.map(|it| format!("{it:?}")),
                 pid: kubelet.map(|kubelet| kubelet.pid),
                 seconds_since_last_call: guard
                     .metrics

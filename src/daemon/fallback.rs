@@ -10,12 +10,12 @@ use super::sockets::{Sockets, runtime_client};
 use super::stopping::{DRAIN, stop_signal};
 use super::systemd::ready;
 use crate::admin;
-use crate::audit::{AuditLog, AuditSettings};
+use crate::audit::{AuditLog, AuditSettings, Event, EventKind, Outcome};
 use crate::blocking::on_disk;
 use crate::config::Config;
 use crate::guard::Hold;
 use crate::ledger::StateDir;
-use crate::policy::Reason;
+use crate::policy::{Mode, Reason};
 use crate::relay::{self, Call, Interceptor, Peer, Reply};
 use crate::{kubelet, metrics};
 
@@ -23,18 +23,13 @@ use crate::{kubelet, metrics};
 pub async fn hold(config: Config, own_namespaces: Vec<String>) -> anyhow::Result<()> {
     let (stop, sockets) = (stop_signal()?, Sockets::open(&config)?);
     let (folder, marker) = (StateDir(config.state_dir.clone()), config.fallback_marker());
-    let settings = AuditSettings::from(&config);
     let (own_override, audit) = tokio::join!(
         on_disk(move || {
             folder.mark_held(marker);
             folder.mode_override()
         }),
-        on_disk(|| AuditLog::open(settings, kubelet::hostname()))
+        open_audit_log(&config)
     );
-    let audit = audit.unwrap_or_else(|| Err(ErrorKind::TimedOut.into()));
-    let audit =
-        audit.inspect_err(|error| tracing::warn!("holding with no audit log: {error}")).ok();
-    audit.iter().zip(&config.node_name).for_each(|(log, node)| log.set_node(node.clone()));
     if let Some(address) = config.metrics_address {
         match tokio::net::TcpListener::bind(address).await {
             Ok(listener) => drop(tokio::spawn(metrics::serve_while_held(listener))),
@@ -61,8 +56,24 @@ pub async fn relay_unguarded(config: &Config) -> anyhow::Result<()> {
     let (stop, sockets) = (stop_signal()?, Sockets::open(config)?);
     sd_notify::notify(&[NotifyState::Status("A plain relay: nothing is guarded")]).ok();
     ready();
-    relay::serve(sockets.listener, sockets.routes, Arc::new(Nothing), stop, DRAIN).await;
+    let relay = relay::serve(sockets.listener, sockets.routes, Arc::new(Nothing), stop, DRAIN);
+    let logged = async {
+        let audit = open_audit_log(config).await?;
+        let event = Event::new(Mode::Off, EventKind::Admin, Outcome::Noted, Reason::Started);
+        audit.write(Event { detail: Some("as a plain relay (now unprotected)".into()), ..event });
+        Some(audit)
+    };
+    tokio::join!(relay, logged).1.iter().for_each(AuditLog::close);
     Ok(())
+}
+
+async fn open_audit_log(config: &Config) -> Option<AuditLog> {
+    let settings = AuditSettings::from(config);
+    let opened = on_disk(|| AuditLog::open(settings, kubelet::hostname())).await;
+    let opened = opened.unwrap_or_else(|| Err(ErrorKind::TimedOut.into()));
+    let log = opened.inspect_err(|error| tracing::warn!("there is no audit log: {error}")).ok()?;
+    config.node_name.iter().for_each(|node| log.set_node(node.clone()));
+    Some(log)
 }
 
 struct Nothing;

@@ -12,12 +12,12 @@ use super::authorizer::Authorizer;
 use super::callers::Callers;
 use super::request::{Candidate, ImageRequest, PullCredentials};
 use crate::cluster::{ApiError, ApiState, Cluster, PodSpec, PullSecrets};
-use crate::credentials::keyring::{self, Keyring};
-use crate::credentials::{AuthHash, Credentials};
+use crate::credentials::{AuthHash, Credentials, keyring};
 use crate::image::{Image, ImageId, Reference, Repository};
 use crate::kubelet::ProviderMatch;
 use crate::policy::{AdoptedSecrets, CredentialFacts, Holder, Login, Pod, Record};
 use crate::proto::cri;
+use crate::registry::AuthFile;
 use crate::runtime::{self, Runtime};
 
 /// Each may cost a login. The kubelet still tries the rest after a nudge.
@@ -215,10 +215,11 @@ impl CredentialSources {
     }
 
     /// What the runtime will send to a host for which the pull has no credentials of its own.
-    pub async fn auth_file_for(&self, request: &ImageRequest) -> Option<Arc<Keyring>> {
+    pub async fn auth_file_for(&self, request: &ImageRequest) -> Option<Arc<AuthFile>> {
         let (pod, name) = request.pod().zip(request.reference())?;
         let folder = &self.authorizer.settings().config.crio_auth_dir;
-        self.runtime.auth_file(folder, &pod.namespace, &name.repository).await.map(Arc::new)
+        let bytes = self.runtime.auth_file(folder, &pod.namespace, &name.repository).await?;
+        Some(Arc::new(AuthFile(bytes)))
     }
 
     pub fn api_may_answer(&self) -> bool {

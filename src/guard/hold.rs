@@ -104,7 +104,7 @@ impl Hold {
         // A later pull can have made a checkpoint of the same ID, on another image.
         if let Some(container) = container_in(&reply).filter(|_| may_have_base)
             && let refused @ Verdict::Refuse(_) =
-                judge(self.runtime.image_under(&container).await.map(|base| vec![base]))
+                judge(self.runtime.base_of(&container).await.map(|base| vec![base.id]))
         {
             self.runtime.remove_container(container).await.ok();
             containers.values().try_for_each(|requests| self.answer(requests, refused))?;

@@ -44,6 +44,12 @@ impl LayerList {
         let ids = digests.iter().map(|it| it.as_ref().parse().ok()).collect::<Option<_>>()?;
         (digests.len() <= MAX_LAYERS).then_some(Self { kind, ids })
     }
+
+    /// containerd's name for the whole stack, which is empty where there is none.
+    pub fn chain_id(&self) -> String {
+        let stack = |below, id| Sha256::new_with_prefix(format!("{below} {id}")).into();
+        self.ids.iter().copied().reduce(stack).map(|id| id.to_string()).unwrap_or_default()
+    }
 }
 
 impl LayerId {

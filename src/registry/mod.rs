@@ -27,14 +27,13 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::blocking::{off_thread, on_disk};
 use crate::credentials::Credentials;
-use crate::credentials::keyring::{self, Keyring};
 use crate::image::{ImageId, LayerList, Repository};
 use crate::policy::{Diagnosis, Route};
 pub use content::Blob;
 use content::in_time;
 use session::Session;
-pub use settings::RuntimeRegistryConfig;
-use settings::{Mirror, Origin, Password};
+pub use settings::{AuthFile, RuntimeRegistryConfig};
+use settings::{Mirror, Password};
 use slots::Slots;
 pub use sources::Sources;
 use transport::Transport;
@@ -58,16 +57,10 @@ pub struct Query {
     pub manifest: String,
     pub credentials: Option<Credentials>,
     /// CRI-O's logins for this one pull, each for its own host.
-    pub auth_file: Option<Arc<Keyring>>,
+    pub auth_file: Option<Arc<AuthFile>>,
     pub route: Route,
     /// Whose share of connections this uses.
     pub namespace: String,
-}
-
-impl Query {
-    fn in_auth_file(&self, repository: &Repository) -> Option<Credentials> {
-        Some(keyring::lookup([((), self.auth_file.as_deref()?)], repository).into_iter().next()?.1)
-    }
 }
 
 impl Registries {
@@ -131,9 +124,7 @@ impl Registries {
         let (config, own) = (self.config.lock().clone(), query.clone());
         let session = move |config: &RuntimeRegistryConfig, mirror: Mirror| {
             let transport = Transport::new(&mirror.origin, config.environment()).ok()?;
-            let Origin { authority, repository_path, .. } = &mirror.origin;
-            let in_file =
-                || own.in_auth_file(&format!("{authority}/{repository_path}").parse().ok()?);
+            let in_file = || own.auth_file.as_ref()?.login_at(&mirror.origin);
             let login =
                 own.credentials.clone().filter(|_| mirror.gets_pods_credentials).or_else(in_file);
             Some(Session::new(transport, login.or(mirror.password.login), mirror.password.header))
@@ -152,10 +143,11 @@ impl Registries {
     async fn session(&self, query: &Query) -> Result<Session, Diagnosis> {
         let (config, query) = (self.config.lock().clone(), query.clone());
         off_thread(move || {
-            let transport =
-                Transport::new(&config.origin(&query.repository), config.environment())?;
+            let origin = config.origin(&query.repository);
+            let transport = Transport::new(&origin, config.environment())?;
             let is_as_runtime = query.route != Route::Direct;
-            let in_file = query.in_auth_file(&query.repository).filter(|_| is_as_runtime);
+            let in_file =
+                query.auth_file.filter(|_| is_as_runtime).and_then(|it| it.login_at(&origin));
             let Password { login, header } = match query.credentials.or(in_file) {
                 None if is_as_runtime => config.password(&query.repository),
                 login => Password { login, header: None },

@@ -8,7 +8,6 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::credentials::keyring::Keyring;
 use crate::image::Repository;
 
 /// Where CRI-O moves a file while a pull uses it. An equal pull joins that one.
@@ -24,10 +23,14 @@ pub async fn has_one_for(folder: &Path, namespace: &str, repository: &Repository
     has_entry(folder, &stem).await || has_entry(&folder.join(IN_USE), &stem).await
 }
 
-pub async fn read(folder: &Path, namespace: &str, repository: &Repository) -> Option<Keyring> {
+pub async fn read(
+    folder: &Path,
+    namespace: &str,
+    repository: &Repository,
+) -> Option<Zeroizing<Vec<u8>>> {
     let file = folder.join(format!("{}.json", stem(namespace, repository)));
     let bytes = tokio::time::timeout(DISK_PATIENCE, tokio::fs::read(file)).await.ok()?.ok()?;
-    Keyring::parse_config_json(&Zeroizing::new(bytes)).ok()
+    Some(Zeroizing::new(bytes))
 }
 
 /// An encoded PodSandboxConfig that leads CRI-O to no auth file.

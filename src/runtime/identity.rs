@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::policy::PreloadPolicy;
+
 #[derive(Debug)]
 pub struct Identity {
     pub name: String,
@@ -34,8 +36,11 @@ impl Identity {
     }
 
     /// Before 1.35.2, CRI-O answers a pull with a name, where the kubelet's records need an ID.
-    pub fn defeats_kubelets_check(&self) -> bool {
-        self.is_crio() && !self.is_crio_from([1, 35, 2])
+    /// The kubelet then takes every image for preloaded.
+    pub fn defeats_kubelets_check(&self, policy: PreloadPolicy) -> bool {
+        policy == PreloadPolicy::NeverVerifyPreloadedImages
+            && self.is_crio()
+            && !self.is_crio_from([1, 35, 2])
     }
 
     pub(super) fn is_crio(&self) -> bool {

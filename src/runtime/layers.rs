@@ -85,11 +85,24 @@ impl Runtime {
         let Some(snapshotter) = labels.keys().find_map(|it| it.strip_prefix(UNPACKED_BY)) else {
             return Ok(false);
         };
-        let (snapshotter, key) = (snapshotter.to_owned(), lowest.to_string());
+        let parent = self.parent_of(snapshotter.to_owned(), lowest.to_string()).await?;
+        Ok(parent.is_some_and(|it| it.is_empty()))
+    }
+
+    /// The stack of layers under one of containerd's containers.
+    pub(super) async fn chain_under(&self, container_id: &str) -> Option<String> {
+        let request = containerd::GetContainerRequest { id: container_id.to_owned() };
+        let reply: containerd::GetContainerResponse =
+            self.ask_containerd("containers.v1.Containers/Get", request).await.ok()?;
+        let containerd::Container { snapshotter, snapshot_key } = reply.container?;
+        self.parent_of(snapshotter, snapshot_key).await.ok()?
+    }
+
+    async fn parent_of(&self, snapshotter: String, key: String) -> Result<Option<String>, Status> {
         let request = containerd::StatSnapshotRequest { snapshotter, key };
         let snapshot: containerd::StatSnapshotResponse =
             self.ask_containerd("snapshots.v1.Snapshots/Stat", request).await?;
-        Ok(snapshot.info.is_some_and(|it| it.parent.is_empty()))
+        Ok(snapshot.info.map(|it| it.parent))
     }
 
     async fn config_labels(&self, id: ImageId) -> Result<BTreeMap<String, String>, Status> {

@@ -19,6 +19,7 @@ use prost::Message;
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::util::BoxCloneSyncService;
+use zeroize::Zeroizing;
 
 use convert::image_named_if;
 pub use convert::{Sandbox, credentials_from, credentials_to, first_seen};
@@ -29,8 +30,8 @@ pub use errors::{as_the_pods_own, diagnose, failed_before_layers, without_true_d
 pub use identity::Identity;
 pub use pods::ImageInUse;
 
-use crate::credentials::keyring::Keyring;
 use crate::image::{Image, ImageId, Reference, Repository};
+use crate::policy::PreloadPolicy;
 use crate::proto::cri;
 
 /// Where containerd, CRI-O and k3s (or RKE2) listen.
@@ -121,7 +122,7 @@ impl Runtime {
         folder: &Path,
         namespace: &str,
         repository: &Repository,
-    ) -> Option<Keyring> {
+    ) -> Option<Zeroizing<Vec<u8>>> {
         auth_files::read(folder, namespace, repository).await
     }
 
@@ -133,6 +134,11 @@ impl Runtime {
     /// Whether creating a container may download an image.
     pub fn fetches_checkpoint_bases(&self) -> bool {
         self.identity().is_none_or(|identity| identity.fetches_checkpoint_bases())
+    }
+
+    /// The policy of the kubelet's own check, unless it has no effect on this runtime.
+    pub fn in_effect(&self, own_check: Option<PreloadPolicy>) -> Option<PreloadPolicy> {
+        own_check.filter(|it| self.identity().is_none_or(|me| !me.defeats_kubelets_check(*it)))
     }
 
     /// Only CRI-O lists OCI artifacts beside its images.

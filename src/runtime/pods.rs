@@ -5,12 +5,27 @@ use std::sync::Arc;
 
 use tonic::{Code, Status};
 
-use super::{Runtime, Sandbox};
+use super::{Identity, Runtime, Sandbox};
 use crate::image::ImageId;
 use crate::policy::PodUid;
 use crate::proto::cri;
 
 const RUNNING: i32 = 1;
+/// containerd's annotation on a container that it made from a checkpoint.
+const RESTORED: &str = "restored";
+
+/// The image that a container was really built on.
+pub struct Base {
+    pub id: ImageId,
+    /// containerd says that it restored a checkpoint.
+    is_restored: bool,
+}
+
+impl Base {
+    pub fn is_of_checkpoint(&self, containers_own: Option<ImageId>) -> bool {
+        self.is_restored || Some(self.id) != containers_own
+    }
+}
 
 /// An image that a container was created from, or mounts.
 pub struct ImageInUse {
@@ -61,13 +76,19 @@ impl Runtime {
         Ok(uses)
     }
 
-    /// The image that a container was really built on. For a checkpoint that is its base, which
-    /// the runtime reads from a file in the image's layers and tells in no other way.
-    pub async fn image_under(&self, container_id: &str) -> Option<ImageId> {
+    /// The runtime reads a checkpoint's base from a file in the image's layers, and tells it in no
+    /// other way.
+    pub async fn base_of(&self, container_id: &str) -> Option<Base> {
         let filter = cri::ContainerFilter { id: container_id.to_owned() };
         let containers = self.containers(Some(filter)).await.ok()?;
         let container = containers.iter().find(|container| container.id == container_id)?;
-        self.resolve_id(fixed_image(container)?).await.ok()?
+        let id = self.resolve_id(fixed_image(container)?).await.ok()??;
+        let is_restored =
+            !self.is(Identity::is_crio) && container.annotations.contains_key(RESTORED);
+        // containerd looks the base's name up twice, in two ways, so it can report another image.
+        let is_true = !is_restored
+            || self.layers(id).await.ok()??.chain_id() == self.chain_under(container_id).await?;
+        is_true.then_some(Base { id, is_restored })
     }
 
     pub async fn remove_container(&self, container_id: String) -> Result<(), Status> {

@@ -30,6 +30,8 @@ async fn gaps(log: &Log, flags: &str) -> Value {
 async fn a_report_says_what_its_logs_lack() {
     let dropped = with(line("a/a", "admin noted lines-dropped"), "pod", Value::Null);
     let on = |node: &str, line| with(line, "node", node);
+    let off = || with(start(), "mode", "off");
+    let back_on = with(with(start(), "reason", "mode-changed"), "time", "2026-01-02T00:00:00Z");
     for (lines, flags, expected) in [
         (vec![start(), allowed()], "", json!([])),
         (vec![start(), allowed()], "--since 1h", json!([])),
@@ -43,6 +45,8 @@ async fn a_report_says_what_its_logs_lack() {
         (vec![start(), dropped, allowed()], "", json!(["dropped-lines"])),
         (vec![start(), json!("torn"), allowed()], "", json!(["unreadable-lines"])),
         (vec![start(), with(allowed(), "mode", "off")], "", json!(["mode-off"])),
+        (vec![off(), allowed()], "--since 1h", json!(["mode-off"])),
+        (vec![on("its-hostname", off()), back_on, allowed()], "--since 1h", json!([])),
     ] {
         assert_eq!(gaps(&Log::of(lines.clone()), flags).await, expected, "{lines:?} {flags}");
     }

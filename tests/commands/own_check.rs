@@ -120,5 +120,7 @@ async fn doctor_knows_on_which_crio_the_kubelets_check_has_no_effect() {
         site.daemon.restart().await;
         site.starts_without_nudge(&site.pod(result, &[&site.alice])).await;
         assert_finds(&site, "kubelet-check", result, text).await;
+        let status = command(&site, &["status"]).await.stdout;
+        assert_eq!(status.contains("is on too"), result == "ok", "{status}");
     }
 }

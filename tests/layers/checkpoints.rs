@@ -5,7 +5,7 @@ use tonic::Status;
 use super::scene::*;
 use crate::api::site::Site;
 use crate::registry::site::new_site;
-use crate::support::{Content, Flavour, Pod, PullPolicy, Pushed, Registry, runs};
+use crate::support::{Content, Flavour, Layer, Pod, PullPolicy, Pushed, Registry, runs};
 
 async fn restoring(config: &str) -> Scene {
     let mut scene = Scene::new(Flavour::Containerd);
@@ -29,6 +29,19 @@ async fn a_downloaded_base_does_not_run_on_the_victims_layers() {
     assert!(!runs(&scene.node, &thief).await);
     let noted = scene.node.daemon.audit_line(|line| line["reason"] == "unknown-origin").await;
     assert!(noted.to_string().contains("restoring a checkpoint"), "{noted}");
+    scene.assert_never_runs(&thief.with_image(&base.name)).await;
+    scene.assert_stock_node_leaks(&thief).await;
+}
+
+#[tokio::test]
+async fn a_base_that_containerd_reports_as_another_image_is_refused_and_not_preloaded() {
+    let scene = restoring("").await;
+    scene.node.runtime.misreport_bases();
+    let (base, _home) = scene.publish(&forged(Flavour::Containerd));
+    let checkpoint = Content::new("dump").layers([Layer::of("dump")]).checkpoint_naming(&base.name);
+    let (thief, _site) = scene.thief(&checkpoint);
+    assert!(!runs(&scene.node, &thief).await);
+    scene.node.daemon.audit_line(|line| line["reason"] == "unknown-checkpoint-base").await;
     scene.assert_never_runs(&thief.with_image(&base.name)).await;
     scene.assert_stock_node_leaks(&thief).await;
 }

@@ -117,6 +117,10 @@ async fn a_check_that_unpacks_at_length_for_a_runtime_handler_is_settled_by_the_
     let pod = |name| Pod::new(name, &image.name).credentials(&site.user(name, "secret"));
     node.kubelet.start(&pod("alice")).await.unwrap();
 
+    let guesser = Pod::new("guesser", &image.name).credentials(&Credentials::new("alice", "wrong"));
+    assert!(node.kubelet.start(&guesser.runtime_handler("kata")).await.is_err());
+    assert!(site.http_requests().is_empty(), "a denial needs no second login");
+
     let _unpacking = node.runtime.hold_next("PullImage");
     let bobs = pod("bob").runtime_handler("kata");
     assert!(node.kubelet.start(&bobs).await.is_err());

@@ -306,6 +306,8 @@ pub struct Container {
     pub image_ref: String,
     #[prost(int32, tag = "6")]
     pub state: i32,
+    #[prost(btree_map = "string, string", tag = "9")]
+    pub annotations: Map,
     #[prost(string, tag = "10")]
     pub image_id: String,
 }

@@ -54,6 +54,8 @@ pub struct Survey {
     /// For each of those names, the node on the line that followed.
     followed_by: BTreeMap<String, String>,
     was_off: bool,
+    /// By cluster and name, the last line that is too old, and whether its mode was `off`.
+    last_before: BTreeMap<(Option<String>, String), (Timestamp, bool)>,
 }
 
 impl Survey {
@@ -79,6 +81,15 @@ impl Survey {
             let begins = begins.map_or((line.time, true), |start| (start, false));
             let known = self.beginnings.entry(node).or_insert(begins);
             *known = begins.min(*known);
+        }
+    }
+
+    /// Its mode still held when the report's period began.
+    pub fn add_too_old(&mut self, line: Line) {
+        let this = (line.time, line.known_mode() == Some(Mode::Off));
+        let last = self.last_before.entry((line.cluster, line.node)).or_insert(this);
+        if this.0 >= last.0 {
+            *last = this;
         }
     }
 
@@ -129,11 +140,20 @@ impl Survey {
             ("dropped-lines", counted(it.dropped_lines, "lines were dropped by the daemon")),
             ("unreadable-lines", counted(it.unreadable_lines, "lines are unreadable")),
             ("unrecognized-lines", counted(it.unrecognized_lines, "lines need a later version")),
-            ("mode-off", self.was_off.then(|| off.into())),
+            ("mode-off", (self.was_off || self.began_in_off()).then(|| off.into())),
         ];
         let gaps = gaps.into_iter().filter_map(|(cause, it)| Some(Gap { cause, message: it? }));
         let gaps = Vec::from_iter(gaps);
         Coverage { complete: gaps.is_empty(), gaps, ..self.coverage }
+    }
+
+    fn began_in_off(&self) -> bool {
+        let mut by_node = BTreeMap::new();
+        for ((cluster, name), line) in &self.last_before {
+            let last = by_node.entry((cluster, self.true_name(cluster, name))).or_insert(line);
+            *last = line.max(last);
+        }
+        by_node.values().any(|(_, is_off)| *is_off)
     }
 
     fn late_start(&self, filter: &Filter) -> Option<String> {

@@ -98,7 +98,9 @@ impl Tally {
             };
             self.has_audit_lines = true;
             self.survey.note_age(&line);
-            if !filter.is_too_old(&line) {
+            if filter.is_too_old(&line) {
+                self.survey.add_too_old(line);
+            } else {
                 self.add(line, filter)?;
             }
         }

@@ -37,7 +37,7 @@ impl AuditLog {
         let sink = Sink::open(&settings)?;
         let queue = Mutex::new(Queue::new(Origin { node, cluster: settings.cluster }));
         let shared = Arc::new(Shared { queue, changed: Condvar::new() });
-        let writer = Writer::new(shared.clone(), sink);
+        let writer = Writer::new(shared.clone(), sink, settings.destination);
         std::thread::Builder::new().name("audit".into()).spawn(|| writer.run())?;
         Ok(Self(shared))
     }

@@ -206,7 +206,9 @@ fn new_settings_move_the_log_unless_they_cannot_work() {
     log.reconfigure(AuditSettings { cluster: Some("east".into()), ..settings(&moved) });
     admit(&log, [1]);
     log.close();
-    assert_eq!((pods(&path), pods(&moved)), (vec![0], vec![1]));
+    let [first, last] = &lines(&path)[..] else { panic!("{:?}", lines(&path)) };
+    assert_eq!((first["pod"]["name"].as_str(), pods(&moved)), (Some("0"), vec![1]));
+    assert_eq!(last["detail"], format!("the log goes on in {}", moved.display()));
     assert_eq!(lines(&moved)[0]["cluster"], "east");
 }
 

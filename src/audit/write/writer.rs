@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Writer {
     shared: Arc<Shared>,
     sink: Sink,
+    destination: PathBuf,
     /// How many of the dropped lines the log itself tells of.
     noted_drops: u64,
     /// Why the last write failed.
@@ -23,8 +25,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, sink: Sink) -> Self {
-        Self { shared, sink, noted_drops: 0, failure: None, next_tick: Instant::now() }
+    pub fn new(shared: Arc<Shared>, sink: Sink, destination: PathBuf) -> Self {
+        Self { shared, sink, destination, noted_drops: 0, failure: None, next_tick: Instant::now() }
     }
 
     pub fn run(mut self) {
@@ -69,32 +71,42 @@ impl Writer {
     fn reopen(&mut self, settings: &AuditSettings) {
         self.sink.flush();
         match Sink::open(settings) {
-            Ok(sink) => self.sink = sink,
+            Ok(sink) => {
+                if settings.destination != self.destination {
+                    let detail = format!("the log goes on in {}", settings.destination.display());
+                    self.append_own(Reason::Reloaded, detail, None);
+                    self.sink.flush();
+                }
+                (self.sink, self.destination) = (sink, settings.destination.clone());
+            }
             Err(error) => tracing::error!("{error}; writing on where it was"),
         }
     }
 
     /// Writes down how many lines were dropped, if any were. Returns whether the log is up to date.
     fn note_gap(&mut self) -> bool {
-        let queue = self.shared.queue.lock();
-        let dropped = queue.dropped;
+        let dropped = self.shared.queue.lock().dropped;
         if dropped == self.noted_drops {
             return true;
         }
         let cause = self.failure.as_deref().unwrap_or("the destination was too slow");
-        let event = Event {
-            detail: Some(cause.to_owned()),
-            ..Event::new(queue.mode, EventKind::Admin, Outcome::Noted, Reason::LinesDropped)
-        };
         let count = dropped - self.noted_drops;
-        let line = Entry { count: Some(count), ..Entry::now(event) }.line(&queue.origin);
-        drop(queue);
-        let is_noted = self.append(&line);
+        let is_noted = self.append_own(Reason::LinesDropped, cause.to_owned(), Some(count));
         if is_noted {
             self.noted_drops = dropped;
             tracing::warn!("the audit log is written again; {count} lines were dropped");
         }
         is_noted
+    }
+
+    /// A line about the log itself.
+    fn append_own(&mut self, reason: Reason, detail: String, count: Option<u64>) -> bool {
+        let queue = self.shared.queue.lock();
+        let event = Event::new(queue.mode, EventKind::Admin, Outcome::Noted, reason);
+        let entry = Entry::now(Event { detail: Some(detail), ..event });
+        let line = Entry { count, ..entry }.line(&queue.origin);
+        drop(queue);
+        self.append(&line)
     }
 
     fn append(&mut self, line: &str) -> bool {

@@ -31,14 +31,14 @@ impl CreateGate {
         let Some(container) = container_in(&reply) else {
             return Reply::error(self.refuse(&own, own_id, if_unknown, None));
         };
-        let admitted = match self.runtime.image_under(&container).await {
+        let admitted = match self.runtime.base_of(&container).await {
             None => Err(self.refuse(&own, own_id, if_unknown, None)),
-            Some(id) if Some(id) == own_id => {
+            Some(base) if !base.is_of_checkpoint(own_id) => {
                 download.into_iter().for_each(PullTicket::brought_nothing);
                 Ok(())
             }
             Some(base) => {
-                let (request, name) = self.request_for_base(own, base).await;
+                let (request, name) = self.request_for_base(own, base.id).await;
                 let permit = self.admit(request, name).await;
                 permit.inspect(|it| self.redeem(it)).map(|it| self.report(it))
             }
@@ -60,8 +60,11 @@ impl CreateGate {
         let images = &self.inventory.images;
         let Some(container) = container else { return images.note_unseen_restore() };
         let own_id = images.id_of(&own.name).await.ok().flatten();
-        let base = self.runtime.image_under(&container).await.filter(|id| Some(*id) != own_id);
-        let Some(base) = base else { return };
+        let base = match self.runtime.base_of(&container).await {
+            Some(base) if base.is_of_checkpoint(own_id) => base.id,
+            Some(_) => return,
+            None => return images.note_unseen_restore(),
+        };
         images.note_unseen_restore();
         let wanted = vec![self.request_for_base(own, base).await];
         let note = self.inventory.backlog.begin();

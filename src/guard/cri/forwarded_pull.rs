@@ -247,7 +247,8 @@ impl PullForwarder {
         {
             self.reporter.report(it.failure_event(EventKind::Pull, Outcome::Failed, &diagnosis));
             // Only a pod that we sent here is kept waiting for the registry.
-            let waits = pull.nudge.is_some() || !self.prover.examiner.may_fail_elsewhere(&it).await;
+            let waits = pull.nudge.is_some()
+                || !self.prover.examiner.may_fail_elsewhere(&it, failure).await;
             let conclude = self.clone().conclude_from_error(pull, it, diagnosis);
             return if waits { conclude.await } else { drop(tokio::spawn(conclude)) };
         }

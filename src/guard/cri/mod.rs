@@ -67,6 +67,7 @@ impl Handlers {
             status: StatusHandler {
                 runtime: runtime.clone(),
                 own_check: OwnCheckWatch {
+                    runtime: runtime.clone(),
                     reporter: reporter.clone(),
                     inventory: inventory.clone(),
                     credentials: credentials.clone(),

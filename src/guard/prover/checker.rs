@@ -152,7 +152,7 @@ impl Checker {
             self.runtime.pull(pull_request(candidate, &name), &settings.config.crio_auth_dir);
         let hangs_elsewhere = async {
             sleep(RUNTIME_TIME_LIMIT).await;
-            self.examiner.may_fail_elsewhere(candidate).await
+            self.examiner.may_fail_elsewhere(candidate, Failure::Outage).await
         };
         let reply = tokio::select! {
             biased;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::layers::LayerProver;
 use super::registry_access::RegistryAccess;
-use crate::credentials::keyring::Keyring;
 use crate::guard::authorizer::Authorizer;
 use crate::guard::request::{Candidate, ImageRequest, Refusal};
 use crate::image::{Digest, Repository};
@@ -12,7 +11,7 @@ use crate::ledger::Moment;
 use crate::policy::{
     Diagnosis, Evidence, Failure, LayerCheck, Mode, PullNumber, Question, Reason, Source,
 };
-use crate::registry::{Query, Registries};
+use crate::registry::{AuthFile, Query, Registries};
 use crate::runtime::Runtime;
 
 pub struct PullExaminer {
@@ -28,7 +27,7 @@ pub struct Success {
     pub began: Moment,
     pub digest: Option<Digest>,
     pub pull: Option<PullNumber>,
-    pub auth_file: Option<Arc<Keyring>>,
+    pub auth_file: Option<Arc<AuthFile>>,
 }
 
 impl Success {
@@ -98,11 +97,11 @@ impl PullExaminer {
         Ok(reason)
     }
 
-    /// Whether a pull can fail or hang while its registry is well: at a mirror, or as it unpacks
-    /// the image anew for a runtime handler's snapshotter.
-    pub async fn may_fail_elsewhere(&self, candidate: &Candidate) -> bool {
+    /// Whether a pull can fail so while its registry is well: at a mirror, or as it unpacks the
+    /// image anew for a runtime handler's snapshotter.
+    pub async fn may_fail_elsewhere(&self, candidate: &Candidate, failure: Failure) -> bool {
         let sandbox = candidate.request.sandbox.as_ref();
-        sandbox.is_some_and(|it| !it.runtime_handler.is_empty())
+        (failure == Failure::Outage && sandbox.is_some_and(|it| !it.runtime_handler.is_empty()))
             || self.registries().await.has_mirrors(&candidate.repository).await
     }
 
@@ -126,8 +125,8 @@ impl PullExaminer {
         refusal: Refusal,
     ) -> Result<(), Refusal> {
         let was_not_pulled = self.runtime.breaks_if_pulled_by_digest(&candidate.image);
-        let is_in_doubt =
-            refusal.diagnosis.may_be_a_mirrors() && self.may_fail_elsewhere(candidate).await;
+        let is_in_doubt = refusal.diagnosis.may_be_a_mirrors()
+            && self.may_fail_elsewhere(candidate, refusal.diagnosis.failure).await;
         if !(is_in_doubt || was_not_pulled) {
             return Err(refusal);
         }

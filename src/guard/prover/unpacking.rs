@@ -10,13 +10,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::registry_access::RegistryAccess;
 use crate::credentials::Credentials;
-use crate::credentials::keyring::Keyring;
 use crate::guard::authorizer::Authorizer;
 use crate::guard::request::ImageRequest;
 use crate::image::{ImageId, Repository};
 use crate::ledger::Ledger;
 use crate::policy::{Failure, Holder, Leftovers, Mode, PullNumber};
-use crate::registry::Query;
+use crate::registry::{AuthFile, Query};
 
 /// A stranger's registry holds up a pull for no longer than this, and only once.
 const MANIFEST_PATIENCE: Duration = Duration::from_secs(2);
@@ -59,7 +58,7 @@ impl Unpackings {
         request: &ImageRequest,
         repository: Option<&Repository>,
         credentials: Option<Credentials>,
-        auth_file: Option<Arc<Keyring>>,
+        auth_file: Option<Arc<AuthFile>>,
     ) -> Unpacking {
         let now = self.authorizer.now().time;
         let number =

@@ -20,9 +20,9 @@ pub async fn findings(status: &api::StatusReply) -> Vec<Finding> {
     let we_protect = status.protection.as_ref().is_none_or(|it| it.gaps.is_empty());
     let runtime = status.daemon.as_ref().and_then(|daemon| daemon.runtime.clone());
     let runtime = runtime.and_then(|it| Some(Identity::new(it.name?, it.version?)));
-    let is_defeated = runtime.is_some_and(|it| it.defeats_kubelets_check());
+    let is_defeated = |policy| runtime.as_ref().is_some_and(|it| it.defeats_kubelets_check(policy));
     let own_check = kubelet.map(|it| match it.own_check() {
-        Some(_) if is_defeated => defeated_check(we_protect),
+        Some(policy) if is_defeated(policy) => defeated_check(we_protect),
         policy => own_check(policy, it.version, we_protect),
     });
     own_check.into_iter().chain(overall).collect()

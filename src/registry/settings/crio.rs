@@ -101,10 +101,7 @@ impl Crio {
 
     /// From the first auth file that has one. Credential helpers are not run.
     fn login_at(&self, origin: &Origin) -> Option<Credentials> {
-        let Origin { authority, repository_path, .. } = origin;
-        self.auth_files.iter().map(|path| files::json(path)).find_map(|file| {
-            password::login(password::entry_for(&file["auths"], authority, repository_path)?)
-        })
+        self.auth_files.iter().find_map(|path| password::login_in(&files::json(path), origin))
     }
 
     /// With its prefix.

@@ -21,7 +21,7 @@ use containerd::Containerd;
 use crio::Crio;
 pub use mirror::Mirror;
 pub use origin::{Origin, Scheme, Tls};
-pub use password::Password;
+pub use password::{AuthFile, Password};
 pub use process::Environment;
 use process::Process;
 

@@ -4,7 +4,6 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::credentials::keyring::Keyring;
 use crate::registry::tests::fake::{Registry, Reply};
 use crate::registry::tests::{empty, query, stocked};
 use crate::registry::{Query, Registries};
@@ -229,26 +228,30 @@ async fn the_runtimes_password_goes_only_to_its_own_host_and_only_when_asked_for
 }
 
 #[tokio::test]
-async fn a_mirror_gets_its_own_login_from_a_pulls_auth_file() {
-    let mirror = stocked(Registry::on_loopback());
-    mirror.require_basic("mirrors", "pw");
-    let table = format!(
-        "[[registry]]\nlocation = '127.0.0.1:1'\nmirror = [{{location = '{}', insecure = true}}]",
-        mirror.host
-    );
-    let folder = folder_with(&[("registries.conf", &table)]);
-    let flags =
-        "--config none -d none --registries-conf registries.conf --registries-conf-dir none";
-    let crio = Crio::read(&process_in(&folder, &Vec::from_iter(flags.split(' '))));
-    let registries = Registries::new();
-    *registries.config.lock() =
-        RuntimeRegistryConfig { runtime: Runtime::Crio(crio), ..Default::default() }.into();
+async fn the_host_that_is_asked_gets_its_own_login_from_a_pulls_auth_file() {
+    let site = stocked(Registry::on_loopback());
+    site.require_basic("team", "pw");
+    for route in [
+        "location = '127.0.0.1:1'\nmirror = [{location = 'SITE', insecure = true}]",
+        "location = 'SITE'\ninsecure = true",
+    ] {
+        let table =
+            format!("[[registry]]\nprefix = 'a.test'\n{}", route.replace("SITE", &site.host));
+        let folder = folder_with(&[("registries.conf", &table)]);
+        let flags =
+            "--config none -d none --registries-conf registries.conf --registries-conf-dir none";
+        let crio = Crio::read(&process_in(&folder, &Vec::from_iter(flags.split(' '))));
+        let registries = Registries::new();
+        *registries.config.lock() =
+            RuntimeRegistryConfig { runtime: Runtime::Crio(crio), ..Default::default() }.into();
 
-    for (host, is_served) in [(mirror.host.as_str(), true), ("127.0.0.1:1", false)] {
-        let file = json!({"auths": {host: {"username": "mirrors", "password": "pw"}}}).to_string();
-        let auth_file = Some(Keyring::parse_config_json(file.as_bytes()).unwrap().into());
-        let query = Query { auth_file, route: Route::AsRuntime, ..query("127.0.0.1:1") };
-        assert_eq!(registries.layers(&query).await.is_ok(), is_served, "{host}");
+        for (host, is_served) in [(site.host.as_str(), true), ("a.test", false)] {
+            let file = json!({"auths": {host: {"username": "team", "password": "pw"}}});
+            let auth_file = Some(AuthFile(file.to_string().into_bytes().into()).into());
+            let query =
+                Query { credentials: None, auth_file, route: Route::AsRuntime, ..query("a.test") };
+            assert_eq!(registries.layers(&query).await.is_ok(), is_served, "{host} {route}");
+        }
     }
 }
 

@@ -38,10 +38,11 @@ start_crio() {
   write_modest_runc
   # CRI-O keeps a pod's credentials from any host but the one that the image names.
   impersonate_docker_hub
-  mkdir -p "$CLUSTER"/{crio.conf.d,registries.conf.d,certs.d}
+  mkdir -p "$CLUSTER"/{crio.conf.d,registries.conf.d,certs.d,.config/containers}
   [[ ! -d /etc/containers ]] || ln -s "$CLUSTER/certs.d" /etc/containers/
   echo '{}' >"$CLUSTER/auth.json"
-  echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$CLUSTER/policy.json"
+  # Found through HOME, since CRI-O restores no checkpoint once its configuration names a policy.
+  echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$CLUSTER/.config/containers/policy.json"
   cat >"$CLUSTER/registries.conf" <<END
 unqualified-search-registries = ["docker.io"]
 
@@ -74,13 +75,12 @@ pause_image = "$PAUSE_IMAGE"
 pause_command = ""
 namespaced_auth_dir = "$CLUSTER/auth-files"
 global_auth_file = "$CLUSTER/auth.json"
-signature_policy = "$CLUSTER/policy.json"
 
 [crio.network]
 network_dir = "$CLUSTER/cni"
 plugin_dirs = ["$CNI_BIN"]
 END
-  start runtime crio --config "$CLUSTER/crio.conf" --config-dir "$CLUSTER/crio.conf.d" \
+  start runtime env HOME="$CLUSTER" crio --config "$CLUSTER/crio.conf" --config-dir "$CLUSTER/crio.conf.d" \
     --registries-conf "$CLUSTER/registries.conf" --registries-conf-dir "$CLUSTER/registries.conf.d"
 }
 

@@ -1,4 +1,4 @@
-//! The two calls of containerd's own API that tell whether an image was downloaded and unpacked.
+//! The calls of containerd's own API that tell what lies under an image or a container.
 
 use prost::Message;
 use tonic::Status;
@@ -8,11 +8,11 @@ use super::super::grpc;
 use super::Runtime;
 use super::service::State;
 
-/// Field 1 of both requests, and field 2 of the one for a snapshot.
+/// Field 1 of every request, and field 2 of the one for a snapshot.
 #[derive(Clone, PartialEq, Message)]
 struct Request {
     #[prost(string, tag = "1")]
-    digest_or_snapshotter: String,
+    name: String,
     #[prost(string, tag = "2")]
     key: String,
 }
@@ -29,12 +29,16 @@ struct Info {
     parent: String,
     #[prost(btree_map = "string, string", tag = "5")]
     labels: Map,
+    #[prost(string, tag = "6")]
+    snapshotter: String,
+    #[prost(string, tag = "7")]
+    snapshot_key: String,
 }
 
 impl Runtime {
     pub(super) fn serve_containerds_api(&self) {
         self.serve_own_api("content.v1.Content/Info", |state, request| {
-            let image = state.images.find(&request.digest_or_snapshotter)?;
+            let image = state.images.find(&request.name)?;
             let keys = [
                 (!image.content.stays_packed).then_some("containerd.io/gc.ref.snapshot.overlayfs"),
                 image.was_fetched.then_some("containerd.io/distribution.source.registry.test"),
@@ -42,11 +46,17 @@ impl Runtime {
             let labels = keys.into_iter().flatten().map(|key| (key.into(), "".into())).collect();
             Some(Info { labels, ..Info::default() })
         });
+        self.serve_own_api("containers.v1.Containers/Get", |_, request| {
+            let (snapshotter, snapshot_key) = ("overlayfs".into(), request.name);
+            Some(Info { snapshotter, snapshot_key, ..Info::default() })
+        });
         self.serve_own_api("snapshots.v1.Snapshots/Stat", |state, request| {
+            if let Some(it) = state.containers.iter().find(|it| it.listed.id == request.key) {
+                return Some(Info { parent: it.chain_id.clone(), ..Info::default() });
+            }
             let has_parent = state.layers.has_parent(&request.key)?;
             let parent = if has_parent { "another" } else { "" }.to_owned();
-            (request.digest_or_snapshotter == "overlayfs")
-                .then(|| Info { parent, ..Info::default() })
+            (request.name == "overlayfs").then(|| Info { parent, ..Info::default() })
         });
     }
 

@@ -47,6 +47,10 @@ impl LayerCache {
         self.tops.get(id).and_then(|top| self.stacks.get(top)).cloned().unwrap_or_default()
     }
 
+    pub fn top_of(&self, id: &str) -> String {
+        self.tops.get(id).cloned().unwrap_or_default()
+    }
+
     /// `None` where there is no such stack.
     pub fn has_parent(&self, chain_id: &str) -> Option<bool> {
         self.stacks.get(chain_id).map(|files| files.len() > 1)

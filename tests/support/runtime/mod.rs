@@ -160,6 +160,11 @@ impl Runtime {
         self.shared.state.lock().restores_checkpoints = true;
     }
 
+    /// From now on it lists a restored container under the checkpoint's own ID.
+    pub fn misreport_bases(&self) {
+        self.shared.state.lock().misreports_bases = true;
+    }
+
     /// Puts an image on the node without a CRI call.
     pub fn side_load(&self, name: &str, content: &Content) {
         let mut state = self.shared.state.lock();

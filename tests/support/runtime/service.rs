@@ -33,6 +33,8 @@ pub struct State {
     pub auth_folder: Option<PathBuf>,
     /// Like CRI-O with criu, or containerd 2.3.3.
     pub restores_checkpoints: bool,
+    /// A base's name, as the checkpoint spells it, leads containerd back to the checkpoint.
+    pub misreports_bases: bool,
     pub sandboxes: Vec<PodSandbox>,
     pub containers: Vec<Created>,
     ids_given: u64,
@@ -40,6 +42,8 @@ pub struct State {
 
 pub struct Created {
     pub listed: Container,
+    /// The stack of layers under it.
+    pub chain_id: String,
     mounts: Vec<Mount>,
     /// The truth about it, for tests: `user`, `files`, and in bare hex `image` and `volumes`.
     info: Map,
@@ -170,6 +174,7 @@ impl State {
             own_credentials: BTreeMap::new(),
             auth_folder: None,
             restores_checkpoints: false,
+            misreports_bases: false,
             sandboxes: Vec::new(),
             containers: Vec::new(),
             ids_given: 0,
@@ -248,10 +253,12 @@ impl State {
             let missing = || Status::not_found(format!("failed to resolve image {name:?}"));
             self.images.find(&name).ok_or_else(missing)
         };
-        let mut image = resolve(&config.image)?;
-        if let Some(base) = image.content.base.as_ref().filter(|_| self.restores_checkpoints) {
-            image = resolve(&Some(ImageSpec::named(base)))?;
-        }
+        let own = resolve(&config.image)?;
+        let base = own.content.base.as_ref().filter(|_| self.restores_checkpoints);
+        let image = base.map_or(Ok(own), |base| resolve(&Some(ImageSpec::named(base))))?;
+        let restored = base.filter(|_| !self.flavour.is_crio());
+        let annotations = Map::from_iter(restored.map(|_| ("restored".into(), "true".into())));
+        let chain_id = self.layers.top_of(&image.id);
         let volumes = config.mounts.iter().filter(|mount| !name_in(&mount.image).is_empty());
         let volumes: Vec<_> = volumes
             .map(|mount| resolve(&mount.image).map(|image| image.id.as_str()))
@@ -264,7 +271,7 @@ impl State {
         let info = [("user", user), ("image", &image.id), ("volumes", &volumes), ("files", &files)];
         let info = info.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
 
-        let described = self.images.describe(image);
+        let described = self.images.describe(if self.misreports_bases { own } else { image });
         let (image_ref, image_id) = match described.repo_digests.first() {
             Some(by_digest) if self.flavour.is_crio() => (by_digest.clone(), described.id),
             _ => (described.id, String::new()),
@@ -276,9 +283,10 @@ impl State {
             image: config.image,
             image_ref,
             state: 0,
+            annotations,
             image_id,
         };
-        self.containers.push(Created { listed, mounts: config.mounts, info });
+        self.containers.push(Created { listed, chain_id, mounts: config.mounts, info });
         Ok(Id { id })
     }
 

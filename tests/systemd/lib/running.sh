@@ -7,6 +7,7 @@ in_audit_mode_a_relay_takes_over_from_a_crashing_daemon() {
   said "FAIL +daemon +it kept crashing"
   exits 0 test -f /var/lib/pullproof/bypassed
   owner_runs before owner-through-the-relay
+  exits 0 grep -q "as a plain relay" /var/log/pullproof/audit.log
   node systemctl restart pullproof
   await_kubelet_through
 }
