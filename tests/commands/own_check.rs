@@ -107,17 +107,34 @@ async fn a_kubelet_whose_check_is_off_is_not_named() {
     assert_eq!(reported(&site).await, json!([]));
 }
 
+async fn restart_as(site: &mut Site, flavour: Flavour) {
+    site.runtime.handle(&cri::path("v1", "Version"), move |mut exchange| async move {
+        exchange.body().await.unwrap();
+        exchange.reply(Ok(&flavour.version().encode_to_vec())).unwrap();
+    });
+    site.daemon.restart().await;
+}
+
+/// There the kubelet finds no record of a pull, and pulls whenever another pod's pull is running.
+#[tokio::test]
+async fn on_an_old_crio_a_pull_that_a_neighbour_caused_needs_no_registry() {
+    let Some(mut site) = site(true, "").await else { return };
+    site.registry.down();
+    for (flavour, is_answered) in [(Flavour::Crio, true), (Flavour::NewCrio, false)] {
+        restart_as(&mut site, flavour).await;
+        let pod = site.pod(&format!("pod-{is_answered}"), &[&site.alice]);
+        is_told_present(&site, &pod, 1).await;
+        assert_eq!(site.kubelet.pull(&pod).await.is_ok(), is_answered);
+    }
+}
+
 #[tokio::test]
 async fn doctor_knows_on_which_crio_the_kubelets_check_has_no_effect() {
     let Some(mut site) = site(true, "mode: off").await else { return };
     for (flavour, result, text) in
         [(Flavour::Crio, "warn", "NEITHER CHECK"), (Flavour::NewCrio, "ok", "as recommended")]
     {
-        site.runtime.handle(&cri::path("v1", "Version"), move |mut exchange| async move {
-            exchange.body().await.unwrap();
-            exchange.reply(Ok(&flavour.version().encode_to_vec())).unwrap();
-        });
-        site.daemon.restart().await;
+        restart_as(&mut site, flavour).await;
         site.starts_without_nudge(&site.pod(result, &[&site.alice])).await;
         assert_finds(&site, "kubelet-check", result, text).await;
         let status = command(&site, &["status"]).await.stdout;

@@ -62,6 +62,11 @@ impl StatusHandler {
 
         let kubelet = caller.kubelet().await;
         let Some((nudge, reason)) = self.needs_nudge(&mut request, &image).await else {
+            // Such a kubelet pulls all the same while another pod, which we nudged, pulls that name.
+            let own_check = kubelet.and_then(|it| it.own_check());
+            if own_check != self.runtime.in_effect(own_check) {
+                pods.nudge(uid, &request.name, Nudge::default());
+            }
             self.own_check.note_present(caller, request, image.id);
             return reply;
         };

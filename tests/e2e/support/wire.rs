@@ -50,7 +50,7 @@ pub fn stream_until(
         if status.get("grpc-status").is_some_and(|code| code == "0") {
             return Ok(messages);
         }
-        Err(without_ids(&format!(
+        Err(without_ids_and_times(&format!(
             "{:?} {:?}",
             status.get("grpc-status"),
             status.get("grpc-message")
@@ -98,9 +98,10 @@ impl Fields {
             Some(url) if url.starts_with("http://") => {
                 Self::Text(url.rsplit_once('/').unwrap().0.into())
             }
-            Some(text) => Self::Text(without_ids(text)),
-            None => Self::message(bytes, depth)
-                .unwrap_or_else(|| Self::Text(without_ids(&String::from_utf8_lossy(bytes)))),
+            Some(text) => Self::Text(without_ids_and_times(text)),
+            None => Self::message(bytes, depth).unwrap_or_else(|| {
+                Self::Text(without_ids_and_times(&String::from_utf8_lossy(bytes)))
+            }),
         }
     }
 
@@ -129,13 +130,17 @@ impl Fields {
     }
 }
 
-/// Sandbox and container IDs go; an image's, which follows `sha256:`, stays.
-fn without_ids(text: &str) -> String {
+/// Times, and sandbox and container IDs, go; an image's ID, which follows `sha256:`, stays.
+fn without_ids_and_times(text: &str) -> String {
     let mut steady = text.to_owned();
     for word in text.split(|c: char| !c.is_ascii_hexdigit()).filter(|word| word.len() == 64) {
         if !text.contains(&format!("sha256:{word}")) {
             steady = steady.replace(word, "ID");
         }
+    }
+    let words = text.split(['"', '\\']);
+    for time in words.filter(|word| word.parse::<jiff::Timestamp>().is_ok()) {
+        steady = steady.replace(time, "TIME");
     }
     steady
 }
