@@ -152,14 +152,14 @@ impl Registry {
     }
 
     /// One manifest request with this account, besides the challenge before it, and no layer. CRI-O
-    /// reads the image's config too.
+    /// reads the image's config too. A busy kubelet may first pull without the Secret, and be denied.
     #[track_caller]
     pub fn assert_checked_once(&self, account: Account) {
         let requests = self.requests();
         let manifests = requests.iter().filter(|seen| seen.path.contains("/manifests/"));
         let logins: Vec<_> = manifests.filter_map(|seen| seen.login.clone()).collect();
         assert_eq!(logins, [account.login()], "{requests:#?}");
-        let blobs = requests.iter().filter(|seen| seen.is_for_blob()).count();
+        let blobs = requests.iter().filter(|it| it.is_for_blob() && it.login.is_some()).count();
         assert_eq!(blobs, usize::from(is_crio()), "{requests:#?}");
     }
 
