@@ -69,7 +69,8 @@ fn a_service_accounts_tokens_serve_its_own_pods_alone() {
             let path = format!("namespaces/{}/serviceaccounts", tenant.namespace);
             node.api.create(&path, &json!({"metadata": {"name": name}}));
         }
-        let [image, expiring] = registries.map(|registry| tenant.push(&registry, "1"));
+        let (image, expiring) =
+            (tenant.push(&registries[0], "1"), tenant.push(&registries[1], "2"));
 
         pod_of_account(&tenant, "app", &image, "IfNotPresent").assert_runs(&image);
         image.registry.forget_requests();
