@@ -12,13 +12,11 @@ use crate::audit::{Event, EventKind, Outcome};
 use crate::cluster::PullPolicy;
 use crate::image::ImageId;
 use crate::policy::{Reason, RepeatedQuestion};
-use crate::runtime::Runtime;
 
 const REPEATED: &str = "the kubelet keeps asking for the image, and creates no container";
 
 #[derive(Clone)]
 pub struct OwnCheckWatch {
-    pub runtime: Arc<Runtime>,
     pub reporter: Arc<Reporter>,
     pub inventory: Arc<Inventory>,
     pub credentials: Arc<CredentialSources>,
@@ -28,8 +26,7 @@ pub struct OwnCheckWatch {
 impl OwnCheckWatch {
     /// The kubelet is told that the image is present. This never makes it wait.
     pub fn note_present(&self, caller: &Caller, request: ImageRequest, id: ImageId) {
-        let own_check = caller.known_kubelet().and_then(|it| it.own_check());
-        let Some(policy) = self.runtime.in_effect(own_check) else { return };
+        let Some(policy) = caller.known_kubelet().and_then(|it| it.own_check()) else { return };
         if self.has_passed(&request, id) {
             return;
         }

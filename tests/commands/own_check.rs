@@ -125,6 +125,8 @@ async fn on_an_old_crio_a_pull_that_a_neighbour_caused_needs_no_registry() {
         let pod = site.pod(&format!("pod-{is_answered}"), &[&site.alice]);
         is_told_present(&site, &pod, 1).await;
         assert_eq!(site.kubelet.pull(&pod).await.is_ok(), is_answered);
+        site.kubelet.start(&pod).await.unwrap();
+        assert!(site.kubelet.pull(&pod).await.is_err(), "a pull after the creation is not ours");
     }
 }
 

@@ -129,6 +129,12 @@ impl CreateGate {
     pub(super) fn redeem(&self, permit: &Permit) {
         if let Some(id) = permit.id {
             self.note_use(&permit.request, id);
+            // The pod's next container may have `Always`, and its pull is not ours to answer.
+            let pods = &self.inventory.pods;
+            permit
+                .request
+                .pod()
+                .and_then(|it| pods.take_nudge(&it.uid, &pods.name_of(&it.uid, id)?));
         }
     }
 

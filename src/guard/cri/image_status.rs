@@ -65,7 +65,7 @@ impl StatusHandler {
             // Such a kubelet pulls all the same while another pod, which we nudged, pulls that name.
             let own_check = kubelet.and_then(|it| it.own_check());
             if own_check != self.runtime.in_effect(own_check) {
-                pods.nudge(uid, &request.name, Nudge::default());
+                pods.pass_nudge_on(uid, &request.name, Nudge::default());
             }
             self.own_check.note_present(caller, request, image.id);
             return reply;

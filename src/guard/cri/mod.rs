@@ -67,7 +67,6 @@ impl Handlers {
             status: StatusHandler {
                 runtime: runtime.clone(),
                 own_check: OwnCheckWatch {
-                    runtime: runtime.clone(),
                     reporter: reporter.clone(),
                     inventory: inventory.clone(),
                     credentials: credentials.clone(),
