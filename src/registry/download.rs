@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use super::layer_stream::{MAX_BYTES, unshown};
 use super::peers::Doubt;
 use super::session::{Session, Target};
-use super::settings::Origin;
+use super::settings::Remote;
 use super::transport::Unanswered;
 use crate::image::Blob;
 use crate::policy::{Diagnosis, Failure};
@@ -26,7 +26,7 @@ pub struct Place<'a> {
     pub session: &'a mut Session,
     pub target: Target<'a>,
     pub doubt: Doubt,
-    pub peers: &'a [Arc<Origin>],
+    pub peers: &'a [Arc<Remote>],
     pub namespace: &'a str,
     pub blob: &'a Blob,
     pub count_bytes: &'a (dyn Fn(u64) + Sync),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::settings::Origin;
+use super::settings::Remote;
 use crate::files::{replace, write_private};
 use crate::policy::{MirrorKind, Terms};
 
@@ -34,7 +34,7 @@ impl KnownKinds {
     }
 
     /// The kind, and whether a probe is due.
-    pub fn of(&self, mirror: &Origin, terms: &Terms) -> (Option<MirrorKind>, bool) {
+    pub fn of(&self, mirror: &Remote, terms: &Terms) -> (Option<MirrorKind>, bool) {
         let declared = mirror.authority.parse().ok().and_then(|it| terms.declared_kinds.get(&it));
         match (declared, self.by_address.lock().get(&mirror.address())) {
             (Some(kind), _) | (None, Some((kind @ MirrorKind::Peer, _))) => (Some(*kind), false),
@@ -46,7 +46,7 @@ impl KnownKinds {
     }
 
     /// One answer as a peer cache settles it.
-    pub fn note(self: &Arc<Self>, mirror: &Origin, kind: MirrorKind) {
+    pub fn note(self: &Arc<Self>, mirror: &Remote, kind: MirrorKind) {
         let mut known = self.by_address.lock();
         let before = known.get(&mirror.address()).map(|(kind, _)| *kind);
         if before != Some(MirrorKind::Peer) {

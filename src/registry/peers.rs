@@ -7,7 +7,7 @@ use reqwest::Response;
 
 use super::layer_stream::unshown;
 use super::session::{Session, Target};
-use super::settings::Origin;
+use super::settings::Remote;
 use crate::image::Digest;
 use crate::policy::{Diagnosis, Failure, MirrorKind};
 
@@ -46,9 +46,9 @@ impl Doubt {
         session: &mut Session,
         response: &Response,
         blob: &Digest,
-        peers: &[Arc<Origin>],
+        peers: &[Arc<Remote>],
     ) -> Result<(), Diagnosis> {
-        let is_a_peers = |it: &Arc<Origin>| it.has_answered(response.url(), response.remote_addr());
+        let is_a_peers = |it: &Arc<Remote>| it.has_answered(response.url(), response.remote_addr());
         let is_redirected = response.url().origin() != session.transport.url("", "").origin();
         let doubts_server = self == Self::Address || (self != Self::None && is_redirected);
         if (doubts_server && peers.iter().any(is_a_peers))

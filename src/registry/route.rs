@@ -6,7 +6,7 @@ use super::budget::Budget;
 use super::known_kinds::KnownKinds;
 use super::peers::{self, Doubt};
 use super::session::{Access, Session};
-use super::settings::{AuthFile, Endpoint, Origin, Role, RuntimeRegistryConfig};
+use super::settings::{AuthFile, Endpoint, Remote, Role, RuntimeRegistryConfig};
 use super::transport::Transport;
 use crate::blocking::on_disk;
 use crate::credentials::Credentials;
@@ -34,7 +34,7 @@ pub(super) struct Route {
     pub query: Query,
     pub hops: Vec<Hop>,
     /// Every mirror on the node. `None` while the settings cannot be read.
-    all_mirrors: Option<Vec<Arc<Origin>>>,
+    all_mirrors: Option<Vec<Arc<Remote>>>,
     config: Arc<RuntimeRegistryConfig>,
     kinds: Arc<KnownKinds>,
     pub budget: Arc<Budget>,
@@ -68,14 +68,14 @@ impl Route {
         let (is_known, config) = (config.is_some(), config.unwrap_or_default());
         let (settings, repository) = (config.clone(), query.repository.clone());
         let read = on_disk(move || {
-            let mirrors = settings.mirrors().into_iter().map(|(_, origin)| Arc::new(origin));
+            let mirrors = settings.mirrors().into_iter().map(|(_, remote)| Arc::new(remote));
             (settings.endpoints(&repository), mirrors.collect())
         });
         let (endpoints, all_mirrors) = read.await.filter(|_| is_known).unzip();
         let hop = |endpoint: Endpoint| {
             let (kind, needs_probe) = match endpoint.role {
                 Role::Registry => (None, false),
-                _ => kinds.of(&endpoint.origin, &query.terms),
+                _ => kinds.of(&endpoint.remote, &query.terms),
             };
             Hop { endpoint: endpoint.into(), kind, needs_probe, is_down: false, session: None }
         };
@@ -86,12 +86,12 @@ impl Route {
     pub fn mirrors(&self) -> Mirrors {
         let Some(all) = &self.all_mirrors else { return Mirrors::UNKNOWN };
         let in_path = || self.hops.iter().filter(|it| it.endpoint.role != Role::Registry);
-        let is_settled_cache = |it: &Origin| self.kind_of(it) == Some(MirrorKind::Cache);
+        let is_settled_cache = |it: &Remote| self.kind_of(it) == Some(MirrorKind::Cache);
         Mirrors {
             any_in_path: in_path().next().is_some(),
             peer_in_path: in_path().any(|it| it.kind != Some(MirrorKind::Cache)),
             peer_in_reach: !in_path()
-                .map(|it| &it.endpoint.origin)
+                .map(|it| &it.endpoint.remote)
                 .chain(all.iter().map(|it| &**it))
                 .all(is_settled_cache),
             need_probe: in_path().any(|it| it.needs_probe),
@@ -110,7 +110,7 @@ impl Route {
         let hop = &mut self.hops[index];
         hop.kind = shown.or(hop.kind);
         if let Some(kind) = hop.kind.filter(|_| is_settled) {
-            self.kinds.note(&hop.endpoint.origin, kind);
+            self.kinds.note(&hop.endpoint.remote, kind);
         }
     }
 
@@ -127,23 +127,23 @@ impl Route {
     }
 
     pub fn doubt(&self, index: usize) -> Doubt {
-        let Endpoint { origin, role, .. } = &*self.hops[index].endpoint;
+        let Endpoint { remote, role, .. } = &*self.hops[index].endpoint;
         let is_a_mirrors =
-            |all: &Vec<Arc<Origin>>| all.iter().any(|it| it.authority == origin.authority);
+            |all: &Vec<Arc<Remote>>| all.iter().any(|it| it.authority == remote.authority);
         match role {
             _ if !self.mirrors().peer_in_reach => Doubt::None,
             Role::Registry if self.query.terms.is_trusted => Doubt::None,
             Role::Registry
-                if origin.is_on_this_node() || self.all_mirrors.iter().any(is_a_mirrors) =>
+                if remote.is_on_this_node() || self.all_mirrors.iter().any(is_a_mirrors) =>
             {
                 Doubt::Address
             }
-            Role::CatchAll if self.kind_of(origin).is_none() => Doubt::Kind,
+            Role::CatchAll if self.kind_of(remote).is_none() => Doubt::Kind,
             _ => Doubt::Redirects,
         }
     }
 
-    pub fn known_peers(&self) -> Vec<Arc<Origin>> {
+    pub fn known_peers(&self) -> Vec<Arc<Remote>> {
         let all = self.all_mirrors.iter().flatten();
         all.filter(|it| self.kind_of(it) == Some(MirrorKind::Peer)).cloned().collect()
     }
@@ -164,7 +164,7 @@ impl Route {
         if !(terms.is_direct && endpoint.role == Role::Registry) {
             access.headers.clone_from(&endpoint.headers);
             access.credentials =
-                access.credentials.or_else(|| auth_file.as_ref()?.login_at(&endpoint.origin));
+                access.credentials.or_else(|| auth_file.as_ref()?.login_at(&endpoint.remote));
             if let (None, Some(own)) = (&access.credentials, &endpoint.login) {
                 access.credentials = own.credentials().await;
             }
@@ -172,11 +172,11 @@ impl Route {
         let (config, turn) =
             (self.config.clone(), self.budget.large_answers(&self.query.namespace));
         let transport =
-            self.budget.work(move || Transport::new(&endpoint.origin, &config, turn)).await?;
+            self.budget.work(move || Transport::new(&endpoint.remote, &config, turn)).await?;
         Ok(Session::new(transport, access, self.config.manners()))
     }
 
-    fn kind_of(&self, mirror: &Origin) -> Option<MirrorKind> {
+    fn kind_of(&self, mirror: &Remote) -> Option<MirrorKind> {
         self.kinds.of(mirror, &self.query.terms).0
     }
 }

@@ -40,7 +40,7 @@ impl Sources {
     /// The addresses of the mirrors in the path that have shown, or are declared, to be peer caches.
     pub fn peers(&self) -> impl Iterator<Item = &str> {
         let peers = self.0.hops.iter().filter(|it| it.kind == Some(MirrorKind::Peer));
-        peers.map(|it| it.endpoint.origin.authority.as_str())
+        peers.map(|it| it.endpoint.remote.authority.as_str())
     }
 
     /// Finds out the kinds of the mirrors in the path, with a blob that the repository has.

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use url::Url;
 
-use super::settings::{Environment, Origin, RuntimeRegistryConfig, Scheme};
+use super::settings::{Environment, Remote, RuntimeRegistryConfig, Scheme};
 use super::tls;
 use crate::policy::{Diagnosis, Failure};
 
@@ -52,21 +52,21 @@ pub enum Unanswered {
 impl Transport {
     /// Reads certificates from disk.
     pub fn new(
-        origin: &Origin,
+        remote: &Remote,
         config: &RuntimeRegistryConfig,
         large_answers: Arc<Semaphore>,
     ) -> Result<Self, Diagnosis> {
         let url = |scheme| {
-            Url::parse(&format!("{scheme}://{}", origin.address()))
+            Url::parse(&format!("{scheme}://{}", remote.address()))
                 .map_err(|_| Diagnosis::new(Failure::Rejected, "the registry has no valid URL"))
         };
-        let base = url(if origin.scheme == Scheme::Http { "http" } else { "https" })?;
-        let plain_base = (origin.scheme == Scheme::Either).then(|| url("http")).transpose()?;
+        let base = url(if remote.scheme == Scheme::Http { "http" } else { "https" })?;
+        let plain_base = (remote.scheme == Scheme::Either).then(|| url("http")).transpose()?;
         let builder = Client::builder()
             .user_agent(concat!("pullproof/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
-            .tls_backend_preconfigured(tls::client_config(&origin.tls, config)?)
-            .connect_timeout(origin.connects_within)
+            .tls_backend_preconfigured(tls::client_config(&remote.tls, config)?)
+            .connect_timeout(remote.connects_within)
             .no_proxy();
         let builder =
             proxies(config.environment(), &base).fold(builder, |it, proxy| it.proxy(proxy));
@@ -74,7 +74,7 @@ impl Transport {
             .build()
             .map_err(|_| Diagnosis::new(Failure::Outage, "the HTTP client cannot be set up"))?;
         let (repository_path, mirrored_host) =
-            (origin.repository_path.clone(), origin.mirrored_host.clone());
+            (remote.repository_path.clone(), remote.mirrored_host.clone());
         let first_byte_within = config.manners().first_byte_within;
         Ok(Self {
             client,

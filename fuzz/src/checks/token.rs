@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use http::header::WWW_AUTHENTICATE;
 
 use super::*;
-use crate::registry::settings::{Origin, RuntimeRegistryConfig, Tls};
+use crate::registry::settings::{Remote, RuntimeRegistryConfig, Tls};
 
 static TRANSPORT: LazyLock<Transport> = LazyLock::new(|| {
     let tls = Tls { skip_verify: true, ..Tls::default() };
-    let origin = Origin { tls, ..Origin::new("r.example", "team/app") };
+    let remote = Remote { tls, ..Remote::new("r.example", "team/app") };
     Transport::new(
-        &origin,
+        &remote,
         &RuntimeRegistryConfig::default(),
         tokio::sync::Semaphore::new(1).into(),
     )

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::endpoint::{Endpoint, Role};
 use super::files::{self, entries, string, strings};
 use super::hosts_folder::{HostsFolder, has_authorization};
-use super::origin::{Origin, Tls, split_url};
 use super::password::{self, OwnLogin};
 use super::process::Process;
+use super::remote::{Remote, Tls, split_url};
 use crate::credentials::Credentials;
 
 const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
@@ -62,17 +62,17 @@ impl Containerd {
     }
 
     pub fn endpoints(&self, host: &str, path: &str) -> Vec<Endpoint> {
-        let plain = || Endpoint::new(Origin::new(host, path), Role::Registry);
+        let plain = || Endpoint::new(Remote::new(host, path), Role::Registry);
         let mut endpoints = match HostsFolder::find(&self.roots, host) {
             Some(folder) => folder.endpoints(host, path),
             None if self.roots.is_empty() => self.legacy_endpoints(host, path),
             None => vec![plain()],
         };
-        if self.may_ignore_roots && !endpoints.iter().any(|it| it.origin.is_at(host)) {
+        if self.may_ignore_roots && !endpoints.iter().any(|it| it.remote.is_at(host)) {
             endpoints.push(plain());
         }
-        for Endpoint { origin, login, headers, .. } in &mut endpoints {
-            *login = self.logins.get(&origin.authority).cloned().map(OwnLogin::Written);
+        for Endpoint { remote, login, headers, .. } in &mut endpoints {
+            *login = self.logins.get(&remote.authority).cloned().map(OwnLogin::Written);
             for (name, value) in &self.headers {
                 headers.append(name, value.clone());
             }
@@ -81,7 +81,7 @@ impl Containerd {
     }
 
     /// Each mirror, with the host that it is set for.
-    pub fn mirrors(&self) -> Vec<(String, Origin)> {
+    pub fn mirrors(&self) -> Vec<(String, Remote)> {
         let legacy = entries(&self.mirrors).filter(|_| self.roots.is_empty());
         let folders =
             HostsFolder::all(&self.roots).map(|it| (it.endpoints(&it.host(), ""), it.host()));
@@ -89,7 +89,7 @@ impl Containerd {
             folders.chain(legacy.map(|(host, _)| (self.legacy_endpoints(host, ""), host.clone())));
         Vec::from_iter(all.flat_map(|(endpoints, host)| {
             let mirrors = endpoints.into_iter().filter(|it| it.role != Role::Registry);
-            mirrors.map(move |it| (host.clone(), it.origin))
+            mirrors.map(move |it| (host.clone(), it.remote))
         }))
     }
 
@@ -103,24 +103,24 @@ impl Containerd {
             Value::Null => (&self.mirrors["*"], Role::CatchAll),
             table => (table, Role::Mirror),
         };
-        let named = Origin::new(host, path);
+        let named = Remote::new(host, path);
         let mut endpoints = Vec::from_iter(strings(&table["endpoint"]).map(|url| {
-            let mut origin = Origin::standing_in(host, path, url, !split_url(url).1.is_empty());
-            origin.rewrite(&table["rewrite"]);
-            Endpoint::new(origin, if named.is_at(url) { Role::Registry } else { role })
+            let mut remote = Remote::standing_in(host, path, url, !split_url(url).1.is_empty());
+            remote.rewrite(&table["rewrite"]);
+            Endpoint::new(remote, if named.is_at(url) { Role::Registry } else { role })
         }));
         if endpoints.iter().all(|it| it.role != Role::Registry) {
             endpoints.push(Endpoint::new(named, Role::Registry));
         }
-        endpoints.iter_mut().for_each(|it| self.apply_legacy_tls(&mut it.origin));
+        endpoints.iter_mut().for_each(|it| self.apply_legacy_tls(&mut it.remote));
         endpoints
     }
 
-    fn apply_legacy_tls(&self, origin: &mut Origin) {
-        let Some(tls) = self.tls.get(&origin.authority) else { return };
+    fn apply_legacy_tls(&self, remote: &mut Remote) {
+        let Some(tls) = self.tls.get(&remote.authority) else { return };
         let file = |reported, written| string(&tls[reported]).or(string(&tls[written]));
         let client = file("certFile", "cert_file").zip(file("keyFile", "key_file"));
-        origin.tls = Tls {
+        remote.tls = Tls {
             ca_files: file("caFile", "ca_file").into_iter().map(PathBuf::from).collect(),
             client: client.map(|(certificate, key)| (certificate.into(), key.into())),
             skip_verify: tls["insecure_skip_verify"] == true,

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::endpoint::{Endpoint, Role};
 use super::files::{self, entries, string, strings};
-use super::origin::{Origin, Tls, split_url};
 use super::password::{self, OwnLogin};
 use super::process::Process;
+use super::remote::{Remote, Tls, split_url};
 
 const CERTIFICATE_ROOTS: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
 
@@ -93,9 +93,9 @@ impl Crio {
         let prefix = if prefix.starts_with('*') { host } else { prefix };
         let endpoint = |location: Option<&str>, is_insecure, role| {
             let moved = location.map_or(name.clone(), |it| name.replacen(prefix, it, 1));
-            let origin = self.origin(&moved, is_insecure);
-            let login = self.login_at(split_url(&moved).0, &origin);
-            let endpoint = Endpoint { login, ..Endpoint::new(origin, role) };
+            let remote = self.remote(&moved, is_insecure);
+            let login = self.login_at(split_url(&moved).0, &remote);
+            let endpoint = Endpoint { login, ..Endpoint::new(remote, role) };
             (!table_of(&moved).1.is_blocked).then_some(endpoint)
         };
         let mirrors = registry.mirrors.iter().filter_map(|it| {
@@ -111,34 +111,34 @@ impl Crio {
     }
 
     /// Each mirror, with the host that it is set for.
-    pub fn mirrors(&self) -> Vec<(String, Origin)> {
+    pub fn mirrors(&self) -> Vec<(String, Remote)> {
         Vec::from_iter(self.registries().into_iter().flat_map(|(prefix, registry)| {
             let host = split_url(&prefix).0.to_owned();
-            let origin = |it: Mirror| Origin::new(split_url(&it.location).0, "");
-            registry.mirrors.into_iter().map(move |it| (host.clone(), origin(it)))
+            let remote = |it: Mirror| Remote::new(split_url(&it.location).0, "");
+            registry.mirrors.into_iter().map(move |it| (host.clone(), remote(it)))
         }))
     }
 
     /// From the first auth file that has one.
-    fn login_at(&self, host: &str, origin: &Origin) -> Option<OwnLogin> {
+    fn login_at(&self, host: &str, remote: &Remote) -> Option<OwnLogin> {
         self.auth_files.iter().map(|path| files::json(path)).find_map(|file| {
             let helper = string(&file["credHelpers"][host]);
             let helper = helper.map(|name| OwnLogin::Helper(name.to_owned(), host.to_owned()));
-            helper.or_else(|| password::login_in(&file, origin).map(OwnLogin::Written))
+            helper.or_else(|| password::login_in(&file, remote).map(OwnLogin::Written))
         })
     }
 
-    fn origin(&self, name: &str, is_insecure: bool) -> Origin {
+    fn remote(&self, name: &str, is_insecure: bool) -> Remote {
         let (host, path) = name.split_once('/').unwrap_or_default();
-        let mut origin = Origin::new(host, path);
+        let mut remote = Remote::new(host, path);
         let mut folders = CERTIFICATE_ROOTS.iter().map(|root| Path::new(root).join(host));
         if let Some(folder) = folders.find(|folder| folder.exists()) {
-            origin.tls = Tls::from_folder(&folder);
+            remote.tls = Tls::from_folder(&folder);
         }
         if is_insecure || self.insecure_hosts.iter().any(|insecure| insecure == host) {
-            origin.allow_insecure();
+            remote.allow_insecure();
         }
-        origin
+        remote
     }
 
     pub fn hosts_with_credentials(&self) -> BTreeSet<String> {

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use super::origin::Origin;
 use super::password::OwnLogin;
+use super::remote::Remote;
 
 /// A host that the runtime asks for a repository.
 pub struct Endpoint {
-    pub origin: Origin,
+    pub remote: Remote,
     pub role: Role,
     pub headers: HeaderMap,
     /// For a pull that has no credentials for this host.
@@ -34,9 +34,9 @@ pub struct Manners {
 }
 
 impl Endpoint {
-    pub(super) fn new(origin: Origin, role: Role) -> Self {
+    pub(super) fn new(remote: Remote, role: Role) -> Self {
         Self {
-            origin,
+            remote,
             role,
             headers: HeaderMap::new(),
             login: None,

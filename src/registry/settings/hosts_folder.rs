@@ -14,8 +14,8 @@ use zeroize::Zeroizing;
 
 use super::endpoint::{Endpoint, Role};
 use super::files::{self, entries, string, strings};
-use super::origin::{Origin, Scheme, Tls};
 use super::password;
+use super::remote::{Remote, Scheme, Tls};
 
 const CATCH_ALL: &str = "_default";
 /// Their containerd never asks the registry itself, unless the file has a `server`.
@@ -79,7 +79,7 @@ impl HostsFolder {
 
     /// The mirrors in the file's order, and then the registry itself.
     pub fn endpoints(&self, host: &str, path: &str) -> Vec<Endpoint> {
-        let (named, server) = (Origin::new(host, path), string(&self.file["server"]));
+        let (named, server) = (Remote::new(host, path), string(&self.file["server"]));
         // A catch-all's `server` stands in for every registry, so it is a mirror.
         let stand_in = server.filter(|url| self.is_catch_all() && !named.is_at(url));
         let mut registry = match stand_in {
@@ -90,7 +90,7 @@ impl HostsFolder {
         let (place, mut endpoints) = (registry.take_if(|_| !self.asks_the_registry), Vec::new());
         for (url, table) in hosts.chain(stand_in.zip(Some(&self.file))) {
             let endpoint = self.endpoint(host, path, Some(url), table);
-            if registry.as_ref().or(place.as_ref()).is_some_and(|it| it.origin.is_at(url)) {
+            if registry.as_ref().or(place.as_ref()).is_some_and(|it| it.remote.is_at(url)) {
                 registry = Some(endpoint);
             } else {
                 let role = if self.is_catch_all() { Role::CatchAll } else { Role::Mirror };
@@ -105,19 +105,19 @@ impl HostsFolder {
     }
 
     fn endpoint(&self, host: &str, path: &str, url: Option<&str>, table: &Value) -> Endpoint {
-        let mut origin = match url {
-            Some(url) => Origin::standing_in(host, path, url, table["override_path"] == true),
-            None => Origin::new(host, path),
+        let mut remote = match url {
+            Some(url) => Remote::standing_in(host, path, url, table["override_path"] == true),
+            None => Remote::new(host, path),
         };
-        origin.rewrite(&table["rewrite"]);
-        origin.tls =
+        remote.rewrite(&table["rewrite"]);
+        remote.tls =
             if table.is_null() { Tls::from_folder(&self.path) } else { tls(table, &self.path) };
-        if origin.scheme == Scheme::Http && origin.tls != Tls::default() {
-            origin.scheme = Scheme::Either;
+        if remote.scheme == Scheme::Http && remote.tls != Tls::default() {
+            remote.scheme = Scheme::Either;
         }
         let dial_timeout = string(&table["dial_timeout"]).and_then(|it| it.parse().ok());
-        origin.connects_within =
-            dial_timeout.map_or(origin.connects_within, SignedDuration::unsigned_abs);
+        remote.connects_within =
+            dial_timeout.map_or(remote.connects_within, SignedDuration::unsigned_abs);
         let can = |wanted: &str| {
             let mut listed = strings(&table["capabilities"]).peekable();
             listed.peek().is_none() || listed.any(|it| it.eq_ignore_ascii_case(wanted))
@@ -126,7 +126,7 @@ impl HostsFolder {
             headers: password::headers(&table["header"]),
             resolves_tags: can("pull") && can("resolve"),
             resolves_digests: can("pull"),
-            ..Endpoint::new(origin, Role::Registry)
+            ..Endpoint::new(remote, Role::Registry)
         }
     }
 

@@ -5,9 +5,9 @@ mod crio;
 mod endpoint;
 mod files;
 mod hosts_folder;
-mod origin;
 mod password;
 mod process;
+mod remote;
 #[cfg(test)]
 mod tests;
 
@@ -23,10 +23,10 @@ use crate::image::Repository;
 use containerd::Containerd;
 use crio::Crio;
 pub use endpoint::{Endpoint, Manners, Role};
-pub use origin::{Origin, Scheme, Tls};
 pub use password::AuthFile;
 pub use process::Environment;
 use process::Process;
+pub use remote::{Remote, Scheme, Tls};
 
 /// Where the runtime keeps its registry settings. Per-host files are read on each use, as
 /// containerd reads them, so all methods but `read` block.
@@ -72,7 +72,7 @@ impl RuntimeRegistryConfig {
 
     /// Each mirror, with the host that it is set for. A catch-all's is `*`, or a pattern such as
     /// `*.example`.
-    pub(super) fn mirrors(&self) -> Vec<(String, Origin)> {
+    pub(super) fn mirrors(&self) -> Vec<(String, Remote)> {
         match &self.runtime {
             Runtime::Containerd(containerd) => containerd.mirrors(),
             Runtime::Crio(crio) => crio.mirrors(),
@@ -94,9 +94,9 @@ impl RuntimeRegistryConfig {
     /// containerd records the name that was pulled, and CRI-O the place that answered.
     pub(super) fn other_names(&self, repository: &Repository) -> Vec<Repository> {
         let Runtime::Crio(crio) = &self.runtime else { return Vec::new() };
-        let name = |it: Origin| format!("{}/{}", it.authority, it.repository_path).parse().ok();
+        let name = |it: Remote| format!("{}/{}", it.authority, it.repository_path).parse().ok();
         let endpoints = crio.endpoints(repository.host(), repository.path());
-        endpoints.into_iter().filter_map(|it| name(it.origin)).collect()
+        endpoints.into_iter().filter_map(|it| name(it.remote)).collect()
     }
 
     /// In the order in which the runtime tries them. The registry itself may be barred.
@@ -106,14 +106,14 @@ impl RuntimeRegistryConfig {
             Runtime::Containerd(containerd) => containerd.endpoints(host, path),
             Runtime::Crio(crio) => crio.endpoints(host, path),
         };
-        for Endpoint { origin, role, .. } in &mut endpoints {
+        for Endpoint { remote, role, .. } in &mut endpoints {
             // Runtimes differ in which scheme they try on loopback, where TLS protects nothing.
             let is_unsure = match role {
-                Role::Registry => origin.authority == host,
-                _ => origin.scheme == Scheme::Https,
+                Role::Registry => remote.authority == host,
+                _ => remote.scheme == Scheme::Https,
             };
-            if is_unsure && origin.is_loopback() && origin.tls.ca_files.is_empty() {
-                origin.allow_insecure();
+            if is_unsure && remote.is_loopback() && remote.tls.ca_files.is_empty() {
+                remote.allow_insecure();
             }
         }
         endpoints

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use zeroize::Zeroizing;
 
 use super::files::{entries, string, strings};
-use super::origin::{Origin, api_host, split_url};
+use super::remote::{Remote, api_host, split_url};
 use crate::credentials::{Credentials, decode_auth};
 
 const HELPER_ANSWERS_WITHIN: Duration = Duration::from_secs(10);
@@ -47,8 +47,8 @@ impl OwnLogin {
 pub struct AuthFile(pub Zeroizing<Vec<u8>>);
 
 impl AuthFile {
-    pub fn login_at(&self, origin: &Origin) -> Option<Credentials> {
-        login_in(&serde_json::from_slice(&self.0).ok()?, origin)
+    pub fn login_at(&self, remote: &Remote) -> Option<Credentials> {
+        login_in(&serde_json::from_slice(&self.0).ok()?, remote)
     }
 }
 
@@ -79,14 +79,14 @@ pub fn headers(table: &Value) -> HeaderMap {
 }
 
 /// The login that CRI-O takes from an auth file: that of the longest path which fits.
-pub fn login_in(file: &Value, origin: &Origin) -> Option<Credentials> {
-    let path = format!("/{}/", origin.repository_path);
+pub fn login_in(file: &Value, remote: &Remote) -> Option<Credentials> {
+    let path = format!("/{}/", remote.repository_path);
     let fitting = entries(&file["auths"]).filter_map(|(key, entry)| {
         let (host, prefix) = split_url(key);
         // A URL, as `docker login` once wrote, stands for its whole host.
         let prefix = if key.contains("://") { "" } else { prefix };
         let host = api_host(if host == "index.docker.io" { "docker.io" } else { host });
-        let fits = host == origin.authority && path.starts_with(&format!("{prefix}/"));
+        let fits = host == remote.authority && path.starts_with(&format!("{prefix}/"));
         fits.then_some(((prefix.len(), !key.contains("://")), entry))
     });
     fitting.max_by_key(|(rank, _)| *rank).and_then(|(_, entry)| login(entry))

@@ -50,10 +50,10 @@ fn registry(config: &RuntimeRegistryConfig, repository: &str) -> Endpoint {
 #[track_caller]
 fn assert_origins(config: &RuntimeRegistryConfig, rows: &[(&str, Scheme, &str, bool)]) {
     for (repository, scheme, url, is_mirrored) in rows {
-        let origin = registry(config, repository).origin;
-        let found = format!("{}/{}", origin.address(), origin.repository_path);
+        let remote = registry(config, repository).remote;
+        let found = format!("{}/{}", remote.address(), remote.repository_path);
         let has_own_mirror = endpoints(config, repository).iter().any(|it| it.role == Role::Mirror);
-        assert_eq!((origin.scheme, &*found, has_own_mirror), (*scheme, *url, *is_mirrored));
+        assert_eq!((remote.scheme, &*found, has_own_mirror), (*scheme, *url, *is_mirrored));
     }
 }
 
@@ -84,7 +84,7 @@ fn crio_leaves_out_what_is_blocked_and_knows_what_each_mirror_resolves() {
     );
     let all = ["a.test/app", "b.test/app"].into_iter().flat_map(|it| endpoints(&config, it));
     let all = all
-        .map(|it| format!("{} {} {}", it.origin.authority, it.resolves_tags, it.resolves_digests));
+        .map(|it| format!("{} {} {}", it.remote.authority, it.resolves_tags, it.resolves_digests));
     assert_eq!(
         Vec::from_iter(all),
         [
@@ -102,7 +102,7 @@ fn containerd_2_may_find_none_of_a_list_of_folders_so_the_named_host_is_asked_la
     let folder =
         folder_with(&[("main.toml", main), ("hosts/a.test/hosts.toml", "server = 'new.test'")]);
     let config = containerd(json!({}), &process_in(&folder, &["--config=main.toml"]));
-    let hosts = endpoints(&config, "a.test/app").into_iter().map(|it| it.origin.authority);
+    let hosts = endpoints(&config, "a.test/app").into_iter().map(|it| it.remote.authority);
     assert_eq!(Vec::from_iter(hosts), ["new.test", "a.test"]);
 }
 
@@ -142,7 +142,7 @@ fn hosts_files_lead_past_mirrors_and_a_catch_all_trusts_nobody() {
     );
     assert!(has_mirrors(&config, "tenant.test/app") && has_mirrors(&config, "busybox"));
     assert!(!has_mirrors(&config, "own.test:5000/app") && !has_mirrors(&config, "moved.test/app"));
-    let tls = registry(&config, "certs.test/app").origin.tls;
+    let tls = registry(&config, "certs.test/app").remote.tls;
     assert_eq!(tls.ca_files, [root.path().join("certs.test/ca.crt")]);
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "docker.io"]);
     assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["docker.io"]);
@@ -172,7 +172,7 @@ fn containerd_1_reports_its_legacy_tables() {
         ],
     );
     assert!(has_mirrors(&config, "tenant.test/app") && !has_mirrors(&config, "own.test/app"));
-    let tls = registry(&config, "a.test/app").origin.tls;
+    let tls = registry(&config, "a.test/app").remote.tls;
     assert_eq!(tls, Tls { ca_files: vec!["/a.pem".into()], ..Tls::default() });
     assert_eq!(Vec::from_iter(config.mirrored_hosts()), ["*", "a.test"]);
     assert_eq!(Vec::from_iter(config.hosts_with_credentials()), ["b.test"]);

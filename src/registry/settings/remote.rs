@@ -10,7 +10,7 @@ use super::files;
 
 /// How to reach a repository at one host: the registry itself, or a mirror.
 #[derive(Debug)]
-pub struct Origin {
+pub struct Remote {
     pub scheme: Scheme,
     pub authority: String,
     /// Nearly always `/v2`.
@@ -38,7 +38,7 @@ pub struct Tls {
     pub skip_verify: bool,
 }
 
-impl Origin {
+impl Remote {
     /// With no settings at all.
     pub fn new(host: &str, repository_path: &str) -> Self {
         Self {
@@ -54,10 +54,10 @@ impl Origin {
 
     /// What containerd makes of `url` for an image that names `host`.
     pub(super) fn standing_in(host: &str, path: &str, url: &str, override_path: bool) -> Self {
-        let mut origin = Self::new(host, path);
-        origin.mirrored_host = Some(host.to_owned()).filter(|_| !origin.is_at(url));
-        origin.move_to(url, override_path);
-        origin
+        let mut remote = Self::new(host, path);
+        remote.mirrored_host = Some(host.to_owned()).filter(|_| !remote.is_at(url));
+        remote.move_to(url, override_path);
+        remote
     }
 
     /// The same for every repository that this server holds.
