@@ -1,5 +1,5 @@
 //! The chart's pods. The installer runs `pullproof install` on each node in its turn, and
-//! delivers orders. The reader serves `kubectl pullproof`. `docs/cluster.md` describes both.
+//! delivers orders. The reader serves `kubectl pullproof`. See `docs/cluster.md`.
 //!
 //! Whose turn it is lives in a Lease, and a change in progress lives on the node. So the pod may
 //! end at any moment, and the next one goes on from there.

@@ -1,4 +1,4 @@
-//! What install has done to a node, so that uninstall can take it back. `docs/install.md` has the format.
+//! What install has done to a node, so that uninstall can take it back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
