@@ -5,6 +5,7 @@ mod support;
 mod api;
 mod audit;
 mod commands;
+mod docs;
 mod faults;
 mod guard;
 mod install;

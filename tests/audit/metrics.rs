@@ -7,7 +7,7 @@ use super::writing::{node, start_pods};
 use crate::support::{Content, Node, Pod, pause, soon};
 
 /// Another process can take the port between our look and the daemon's start.
-async fn start_with_metrics(node: &mut Node) -> SocketAddr {
+pub async fn start_with_metrics(node: &mut Node) -> SocketAddr {
     loop {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         node.daemon.set("--metrics-address", address.to_string()).start().await;
@@ -28,7 +28,7 @@ async fn get(address: SocketAddr, path: &str) -> std::io::Result<String> {
     Ok(response)
 }
 
-async fn wait_for(address: SocketAddr, path: &str, wanted: &str) -> String {
+pub async fn wait_for(address: SocketAddr, path: &str, wanted: &str) -> String {
     soon(async {
         loop {
             match get(address, path).await {
@@ -41,7 +41,7 @@ async fn wait_for(address: SocketAddr, path: &str, wanted: &str) -> String {
 }
 
 #[tokio::test]
-async fn metrics_count_decisions_name_no_tenant_and_are_those_documented() {
+async fn metrics_count_decisions_name_no_tenant_and_serve_the_alerts() {
     let mut node = node();
     let address = start_with_metrics(&mut node).await;
     let app = node.registry.push("tenant/app:v1", &Content::new("private"));
@@ -63,13 +63,6 @@ async fn metrics_count_decisions_name_no_tenant_and_are_those_documented() {
     }
     assert!(!scrape.contains("tenant") && !scrape.contains("registry.test"), "{scrape}");
 
-    for metric in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
-    {
-        assert!(
-            include_str!("../../docs/metrics.md").contains(metric),
-            "{metric} is not documented"
-        );
-    }
     let shipped = [
         include_str!("../../deploy/monitoring/alerts.yaml"),
         include_str!("../../deploy/monitoring/dashboard.json"),

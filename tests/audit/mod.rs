@@ -4,7 +4,7 @@ pub mod evidence;
 mod follow;
 mod lifecycle;
 mod log;
-mod metrics;
+pub mod metrics;
 mod partial;
 mod report;
 mod tail;
