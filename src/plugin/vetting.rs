@@ -8,6 +8,7 @@ use kube::Api;
 use super::cluster::{Cluster, READ, cannot};
 use crate::image::RepositoryPattern;
 use crate::orders::{Action, Order};
+use crate::policy::is_namespace;
 use crate::terminal::output::note;
 
 const LONGEST: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -25,7 +26,8 @@ pub async fn vet(cluster: &Cluster, order: &Order) -> anyhow::Result<()> {
         "this would weaken the nodes for over 7 days; give a shorter --for, put what is meant to \
          last in the chart's values, or add --force"
     );
-    let Some(name) = order.namespace() else { return Ok(()) };
+    // What cannot be a namespace's name gets a better message from the order's own check.
+    let Some(name) = order.namespace().filter(|it| is_namespace(it)) else { return Ok(()) };
     match Api::<Namespace>::all(cluster.client.clone()).get_metadata_opt(name).await {
         Ok(Some(_)) => {}
         Ok(None) => bail!(
