@@ -2,12 +2,10 @@
 //! Each node is a real daemon, reader and courier, and a stand-in for the kubelet's port-forward.
 //! `benches/run fleet` starts the API server, and gives this the folder with its kubeconfigs.
 
-mod kubelet;
 mod node;
 #[path = "../../tests/plugin/pods.rs"]
 mod pods;
-#[path = "../../tests/plugin/port_forward.rs"]
-mod port_forward;
+mod port_forwarder;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

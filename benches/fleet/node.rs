@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 
 use crate::support::{Daemon, Runtime};
-use crate::{kubelet, pods};
+use crate::{pods, port_forwarder};
 
 /// Each with a line in the node's audit log.
 const EARLIER_PODS: usize = 500;
@@ -30,7 +30,7 @@ impl Node {
         let (reader, reader_port) = pods::start_reader(program, &daemon).await;
         let courier = pods::start_courier(program, &daemon, &name, &cluster.join("installer.conf"));
         let is_dead = Arc::<AtomicBool>::default();
-        register(&name, kubelet::start(reader_port, is_dead.clone()).await, cluster).await;
+        register(&name, port_forwarder::start(reader_port, is_dead.clone()).await, cluster).await;
         Self { _pods: [reader, courier], daemon, is_dead }
     }
 

@@ -123,10 +123,10 @@ async fn explain_finds_a_job_that_was_made_from_a_cronjob_by_hand() {
         let mut object = api::pod("shop", &pod.name, &pod.uid, &pod.image, &[]);
         object["spec"]["nodeName"] = "a".into();
         object["metadata"]["ownerReferences"] = owner("Job", job);
-        fleet.change(|state| state.pods.push(object));
+        fleet.api.put(object);
     }
     let metadata = json!({"namespace": "shop", "name": "by-hand", "ownerReferences": owner("CronJob", "nightly")});
-    fleet.change(|state| state.jobs.push(json!({"metadata": metadata})));
+    fleet.api.put(json!({"kind": "Job", "metadata": metadata}));
     let explained = fleet.json("explain cronjob/nightly -n shop", 3).await;
     let names = explained["pods"].as_array().unwrap().iter().map(|it| &it["name"]);
     assert_eq!(Vec::from_iter(names), ["by-hand-x", "nightly-29000000-x"]);

@@ -8,14 +8,18 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::control_plane::{ControlPlane, State};
 use super::pods::{start_courier, start_reader};
-use crate::support::{Daemon, Exit, Pod, Pulled, api, soon};
+use crate::support::api::{self, ApiServer};
+use crate::support::{Daemon, Exit, Pod, Pulled, soon};
+
+pub const ORDERS: &str = "/api/v1/namespaces/pullproof-access/configmaps/pullproof-orders";
+/// The credentials that go with the orders.
+pub const ORDERS_SECRET: &str = "/api/v1/namespaces/pullproof-access/secrets/pullproof-orders";
 
 pub struct Fleet {
     /// On each, `default/owner` has pulled a private image.
     pub nodes: BTreeMap<&'static str, Pulled>,
-    pub api: ControlPlane,
+    pub api: ApiServer,
     couriers: BTreeMap<&'static str, Child>,
     readers: Vec<Child>,
     pub folder: TempDir,
@@ -24,7 +28,11 @@ pub struct Fleet {
 impl Fleet {
     pub async fn of(names: &[&'static str], config: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let api = ControlPlane::start(&folder.path().join("kubeconfig")).await;
+        let api = ApiServer::start();
+        api.write_operator_kubeconfig(&folder.path().join("kubeconfig"));
+        for name in ["default", "shop", "bank", "elsewhere"] {
+            api.put(json!({"kind": "Namespace", "metadata": {"name": name}}));
+        }
         let (nodes, couriers, readers) = Default::default();
         let mut fleet = Self { nodes, api, couriers, readers, folder };
         for name in names {
@@ -36,11 +44,11 @@ impl Fleet {
     pub async fn join(&mut self, name: &'static str, node: Pulled) {
         let (reader, port) = start_reader(Daemon::THIS_BUILD.as_ref(), &node.node.daemon).await;
         self.readers.push(reader);
+        if self.nodes.is_empty() {
+            self.add_chart();
+        }
         self.nodes.insert(name, node);
-        self.change(|state| {
-            state.has_chart = true;
-            state.readers.insert(format!("reader-{name}"), port);
-        });
+        self.api.forward(&format!("reader-{name}"), port);
         self.add_dead_node(name);
         self.start_courier(name);
     }
@@ -50,17 +58,16 @@ impl Fleet {
         self.add_bare_node(name, json!({"os": "linux", "pool": name}));
         let labels = json!({"app.kubernetes.io/name": "pullproof-reader"});
         let pod = json!({
+            "kind": "Pod",
             "metadata": {"namespace": "pullproof-access", "name": format!("reader-{name}"), "labels": labels},
             "spec": {"nodeName": name, "containers": []},
             "status": {"phase": "Running"},
         });
-        self.change(|state| state.pods.push(pod));
+        self.api.put(pod);
     }
 
     pub fn add_bare_node(&self, name: &str, labels: Value) {
-        self.change(|state| {
-            state.nodes.push(json!({"metadata": {"name": name, "labels": labels}}))
-        });
+        self.api.put(json!({"kind": "Node", "metadata": {"name": name, "labels": labels}}));
     }
 
     /// As a pod of the Deployment `web`.
@@ -71,11 +78,12 @@ impl Fleet {
         object["metadata"]["ownerReferences"] = json!([
             {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-6d4b", "uid": "1", "controller": true}
         ]);
-        self.change(|state| state.pods.push(object));
+        self.api.put(object);
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut State)) {
-        self.api.state.send_modify(change);
+    /// Past the plugin, which would refuse a faulty one.
+    pub fn write_order(&self, id: &str, order: impl ToString) {
+        self.api.patch(ORDERS, json!({"data": {id: order.to_string()}}));
     }
 
     pub fn start_courier(&mut self, name: &'static str) {
@@ -123,6 +131,19 @@ impl Fleet {
 
     pub async fn json(&self, line: &str, code: i32) -> Value {
         serde_json::from_str(&self.run(&format!("{line} -o json"), code).await.stdout).unwrap()
+    }
+
+    fn add_chart(&self) {
+        let metadata = |name| json!({"namespace": "pullproof-access", "name": name});
+        for kind in ["ConfigMap", "Secret"] {
+            self.api
+                .put(json!({"kind": kind, "metadata": metadata("pullproof-orders"), "data": {}}));
+        }
+        let pod = json!({"containers": [], "nodeSelector": {"os": "linux"}});
+        let spec = json!({"selector": {}, "template": {"spec": pod}});
+        self.api.put(
+            json!({"kind": "DaemonSet", "metadata": metadata("pullproof-reader"), "spec": spec}),
+        );
     }
 
     fn kubeconfig(&self) -> PathBuf {

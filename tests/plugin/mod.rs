@@ -2,11 +2,9 @@
 
 mod auditing;
 mod completing;
-mod control_plane;
 mod fleet;
 mod ordering;
 mod pods;
-mod port_forward;
 mod proxies;
 mod reading;
 mod revoking;

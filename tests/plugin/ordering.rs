@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, assert_shows};
+use super::fleet::{Fleet, ORDERS, assert_shows};
 use crate::support::{Content, Pod, PullPolicy};
 
 async fn logged(fleet: &Fleet, node: &str, reason: &str) -> String {
@@ -115,10 +115,8 @@ async fn an_exemption_does_not_cover_an_image_that_only_bears_the_name() {
 async fn a_malformed_order_changes_nothing_and_status_names_it() {
     let fleet = Fleet::of(&["a"], "").await;
     let id = fleet.json("mode off --for 1h -n shop", 0).await["id"].as_str().unwrap().to_owned();
-    fleet.change(|state| {
-        let misspelt = state.orders[&id].as_str().unwrap().replace("namespace", "namspace");
-        state.orders.insert(id.clone(), misspelt.into());
-    });
+    let order = &fleet.api.get(ORDERS)["data"][&id];
+    fleet.write_order(&id, order.as_str().unwrap().replace("namespace", "namspace"));
     assert_shows(&logged(&fleet, "a", "order-rejected").await, "unknown field `namspace`");
     assert!(fleet.lets_in("a", "shop").await && !fleet.lets_in("a", "bank").await);
     assert_shows(&fleet.run("status", 3).await.stdout, &format!("order {id} is MALFORMED"));

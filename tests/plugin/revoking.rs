@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, assert_shows};
+use super::fleet::{Fleet, ORDERS, ORDERS_SECRET, assert_shows};
 use crate::support::{Content, Pod, api, eventually, soon};
 
 fn leaked() -> Value {
@@ -35,8 +35,7 @@ async fn leaked_credentials_end_on_every_node_for_every_repository_and_reach_no_
         assert_shows(&dry, part);
     }
     assert!(!dry.contains("bobs") && still_counts(&fleet, "b", &tool.name).await);
-    assert!(fleet.api.state.borrow().secrets.values().all(|data| data.is_empty()));
-    assert!(fleet.api.state.borrow().orders.is_empty());
+    assert_eq!([ORDERS, ORDERS_SECRET].map(|it| fleet.api.get(it)["data"].to_string()), ["{}"; 2]);
 
     fleet.run("revoke --docker-config leaked.json", 0).await;
     assert!(!still_counts(&fleet, "a", &a.app.name).await);
@@ -48,7 +47,7 @@ async fn leaked_credentials_end_on_every_node_for_every_repository_and_reach_no_
     search.args(["-rlsF", "-D", "skip", "-e", "alice-secret", "-e", "YWxpY2U6YWxpY2Utc2VjcmV0"]);
     let found = search.args([a, b].map(|it| it.node.daemon.folder())).output().unwrap();
     assert_eq!(found.status.code(), Some(1), "{found:?}");
-    assert!(!json!(fleet.api.state.borrow().orders).to_string().contains("alice"));
+    assert!(!fleet.api.get(ORDERS).to_string().contains("alice"));
 }
 
 #[tokio::test]
@@ -57,8 +56,7 @@ async fn a_secret_is_revoked_by_what_it_holds_and_a_repository_by_its_name() {
         ["--secret shop/registry", "--secret registry -n shop", "--repository registry.test/team/*"]
     {
         let fleet = Fleet::of(&["a"], "").await;
-        let data = leaked()["data"].as_object().unwrap().clone();
-        fleet.change(|state| drop(state.secrets.insert("shop/registry".into(), data)));
+        fleet.api.put(leaked());
         let revoked = fleet.json(&format!("revoke {what}"), 0).await;
         assert_eq!(revoked["order"]["action"]["revoke"]["credentials"], what.contains("--secret"));
         assert_eq!(
@@ -97,7 +95,7 @@ async fn a_revocation_whose_credentials_are_gone_is_malformed() {
     let fleet = Fleet::of(&["a"], "").await;
     let order =
         json!({"given": "2026-01-01T00:00:00Z", "action": {"revoke": {"credentials": true}}});
-    fleet.change(|state| drop(state.orders.insert("bare".into(), order.to_string().into())));
+    fleet.write_order("bare", order);
     let daemon = &fleet.nodes["a"].node.daemon;
     daemon.audit_line(|line| line["reason"] == "order-rejected").await;
     assert_shows(&fleet.run("status", 3).await.stdout, "order bare is MALFORMED");
@@ -152,7 +150,7 @@ async fn a_revocation_that_is_withdrawn_while_it_waits_ends_nothing() {
     let fleet = Fleet::of(&["a"], "").await;
     let hold = fleet.nodes["a"].node.runtime.hold_next("ListImages");
     let order = json!({"given": "2026-01-01T00:00:00Z", "action": {"revoke": {"preloaded": true, "repository": "registry.test/*"}}});
-    fleet.change(|state| drop(state.orders.insert("slip".into(), order.to_string().into())));
+    fleet.write_order("slip", order);
     hold.reached().await;
     fleet.run("withdraw slip", 0).await;
     hold.release().await;

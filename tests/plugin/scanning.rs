@@ -34,7 +34,7 @@ async fn scan_finds_borrowers_and_neighbours_and_reads_no_secret() {
         running("a", "bank", "open", "registry.test/open:1", &[]),
         puller,
     ];
-    fleet.change(|state| state.pods = pods.into());
+    pods.into_iter().for_each(|pod| fleet.api.put(pod));
     let scan = fleet.json("scan", 3).await;
     let found = scan["borrowers"].as_array().unwrap().iter().map(|it| &it["workload"]);
     assert_eq!(Vec::from_iter(found), ["Pod/borrower", "Pod/by-id"]);
@@ -48,20 +48,18 @@ async fn scan_finds_borrowers_and_neighbours_and_reads_no_secret() {
     let status = &mut denied["status"]["containerStatuses"][0];
     status["imageID"] = "".into();
     status["state"] = json!({"waiting": {"message": "failed to pull: 401 Unauthorized"}});
-    fleet.change(|state| state.pods.push(denied));
+    fleet.api.put(denied);
     assert_shows(
         &fleet.run("scan", 3).await.stdout,
         &format!("bank Pod/borrower {APP} 1 shop likely"),
     );
-    assert!(
-        fleet
-            .api
-            .state
-            .borrow()
-            .requests
-            .iter()
-            .all(|it| it.starts_with("GET") && (it.ends_with("/pods") || it.ends_with("/nodes")))
-    );
+    for request in fleet.api.requests() {
+        let path = request.split('?').next().unwrap();
+        assert!(
+            path.starts_with('/') && (path.ends_with("/pods") || path.ends_with("/nodes")),
+            "{request}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -71,14 +69,10 @@ async fn scan_finds_the_images_that_pods_have_left_behind() {
     let cached =
         [APP, "registry.test/gone/job:1", "registry.k8s.io/pause:3", open, "<none>:<none>"];
     let images = cached.map(|name| json!({"names": [name]}));
-    fleet.change(|state| {
-        state.nodes = vec![json!({"metadata": {"name": "a"}, "status": {"images": images}})];
-        state.pods = vec![
-            running("a", "bank", "neighbour", "busybox:1", &[]),
-            running("b", "shop", "owner", APP, &["registry"]),
-            running("b", "shop", "open", open, &[]),
-        ];
-    });
+    fleet.api.put(json!({"kind": "Node", "metadata": {"name": "a"}, "status": {"images": images}}));
+    fleet.api.put(running("a", "bank", "neighbour", "busybox:1", &[]));
+    fleet.api.put(running("b", "shop", "owner", APP, &["registry"]));
+    fleet.api.put(running("b", "shop", "open", open, &[]));
     let left = |repository, owners: &[&str]| json!({"repository": repository, "pulledFor": owners, "withinReachOf": ["bank"], "nodes": ["a"]});
     let expected = [left("registry.test/gone/job", &[]), left("registry.test/shop/app", &["shop"])];
     assert_eq!(fleet.json("scan", 0).await["leftBehind"], json!(expected));

@@ -12,7 +12,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use crate::port_forward;
+use crate::support::api::port_forward;
 
 /// Returns its port. Once `is_dead`, it takes connections and says nothing.
 pub async fn start(reader_port: u16, is_dead: Arc<AtomicBool>) -> u16 {
