@@ -12,7 +12,7 @@ use prost::Message;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::kubelet::framed;
+use super::caller::framed;
 use super::names::{Name, spelled};
 use super::pieces::Piece;
 use super::world::World;

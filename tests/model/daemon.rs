@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
 use tower::ServiceExt;
 
+use super::caller::Caller;
 use super::history::{millis, seconds};
-use super::kubelet::Kubelet;
 use super::names::addresses;
 use super::safety::{OUTAGE_GRACE, RECHECK_PERIOD};
 use super::world::{FIRST_KUBELET, Shared};
@@ -34,7 +34,7 @@ use crate::relay::{self, Listener, Upstream};
 use crate::runtime::{Channel, Runtime};
 
 pub struct Daemon {
-    pub kubelet: Kubelet,
+    pub caller: Caller,
     admin: Service,
     guard: Arc<Guard>,
     folder: PathBuf,
@@ -84,10 +84,10 @@ impl Daemon {
             (Listener::bind(&our_socket, &[]).unwrap(), CancellationToken::new());
         let upstream = Upstream::new(runtime_socket);
         let serving = relay::serve(listener, upstream, guard.clone(), stop.clone(), seconds(10));
-        let kubelet = Kubelet::new(world.clone(), our_socket);
+        let caller = Caller::new(world.clone(), our_socket);
         let admin = Service::new(Answerer::Daemon(Node::new(guard.clone()).into()));
         let serving = Some(tokio::spawn(serving));
-        Self { kubelet, admin, guard, folder: folder.into(), stop, serving }
+        Self { caller, admin, guard, folder: folder.into(), stop, serving }
     }
 
     pub fn reload(&self, world: &Shared) {

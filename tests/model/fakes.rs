@@ -5,6 +5,8 @@
 pub mod api;
 #[path = "../support/cri.rs"]
 mod cri;
+#[path = "../support/kubelet/image_manager.rs"]
+pub mod image_manager;
 #[path = "../support/registry/mod.rs"]
 pub mod registry;
 #[path = "../support/runtime"]

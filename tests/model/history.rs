@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+pub use super::fakes::image_manager::PullPolicy as Policy;
 use super::names::{Content, Login, Name, Repository};
 
 #[derive(Clone, Default)]
@@ -112,14 +113,6 @@ pub enum PodKind {
     Tenant,
     System,
     Static,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Policy {
-    #[default]
-    IfNotPresent,
-    Always,
-    Never,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -9,6 +9,7 @@
 
 mod adoption;
 mod author;
+mod caller;
 mod changes;
 mod containerd;
 mod containers;
@@ -18,7 +19,6 @@ mod downloads;
 mod fakes;
 mod history;
 mod images;
-mod kubelet;
 mod liveness;
 mod names;
 mod neighbour;

@@ -10,9 +10,9 @@ use tokio::time::{Instant, advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::adoption::API_IS_NOTICED;
+use super::caller::Caller;
 use super::daemon::{self, Daemon};
 use super::history::{Health, History, Manner, PodPlan, Revocation, Step, millis, seconds};
-use super::kubelet::Kubelet;
 use super::liveness::Right;
 use super::names::{Content, Name, docker_config, spelled};
 use super::pieces::Piece;
@@ -163,7 +163,7 @@ impl Player {
         let Some(number) = number.filter(|number| self.world.get().begin_start(*number)) else {
             return;
         };
-        let start = try_once(self.world.clone(), self.daemon.kubelet.clone(), number, manner);
+        let start = try_once(self.world.clone(), self.daemon.caller.clone(), number, manner);
         match manner {
             Manner::InBackground => drop(self.starts.spawn(start)),
             _ => drop(start.await),
@@ -224,8 +224,8 @@ impl Player {
         for pause in pauses {
             sleep(pause).await;
             self.world.get().begin_start(number);
-            let kubelet = self.daemon.kubelet.clone();
-            let image = try_once(self.world.clone(), kubelet, number, Manner::ToTheEnd).await;
+            let caller = self.daemon.caller.clone();
+            let image = try_once(self.world.clone(), caller, number, Manner::ToTheEnd).await;
             if image.is_some() {
                 return image;
             }
@@ -240,7 +240,7 @@ impl Player {
             self.world.get().begin_start(number);
             self.world.get().delete_pod(number);
             let thief = self.world.get().pods[number].clone();
-            self.daemon.kubelet.create(&thief, image.text()).await.ok();
+            self.daemon.caller.create(&thief, image.text()).await.ok();
             self.world.get().end_start(number);
         }
     }
@@ -250,7 +250,7 @@ impl Player {
             let world = self.world.get();
             world.is_quiet() && !world.is_flaky
         };
-        if self.daemon.kubelet.remove_image(content).await.is_ok() && is_plain {
+        if self.daemon.caller.remove_image(content).await.is_ok() && is_plain {
             let world = &mut *self.world.get();
             world.safety.ends(Ending::NotPreloaded(content), world.now);
         }
@@ -319,14 +319,9 @@ impl Player {
 }
 
 /// Returns the image that the pod runs.
-async fn try_once(
-    world: Shared,
-    kubelet: Kubelet,
-    number: usize,
-    manner: Manner,
-) -> Option<Content> {
+async fn try_once(world: Shared, caller: Caller, number: usize, manner: Manner) -> Option<Content> {
     let patience = if let Manner::CancelledAfter(time) = manner { time } else { HOUR };
-    let outcome = timeout(patience, kubelet.start(number)).await;
+    let outcome = timeout(patience, caller.start(number)).await;
     match &outcome {
         Ok(Ok(_)) => {}
         Ok(Err(status)) => world.get().note(format_args!("    pod {number}: {}", status.message())),

@@ -12,11 +12,11 @@ use tokio::time::sleep;
 use tonic::Status;
 use tonic::body::Body;
 
+use super::caller::{CALL_NUMBER, framed};
 use super::downloads::Mishap;
 use super::fakes::registry::Refusal;
 use super::fakes::runtime::{Flavour, images};
 use super::history::{Health, millis, seconds};
-use super::kubelet::{CALL_NUMBER, framed};
 use super::names::{BORROWER, Content, FORGED, Name, OWN, login_in, spelled};
 use super::registries::NOT_FOUND;
 use super::safety::Ending;

@@ -30,8 +30,8 @@ use std::time::Duration;
 
 pub use client::Client;
 pub use daemon::{Daemon, Exit};
-pub use kubelet::{Kubelet, StartError, Started};
-pub use pod::{Pod, PullPolicy};
+pub use kubelet::{Kubelet, PullPolicy, StartError, Started};
+pub use pod::Pod;
 pub use pulled::{Pulled, app_content, runs};
 pub use registry::{Content, Credentials, Layer, Pushed, Registry, Reply, digest_of};
 pub use runtime::{Exchange, Exchanges, Flavour, Hold, Received, Runtime, containerd_wire};

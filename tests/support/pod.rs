@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Credentials;
 use super::cri::Map;
+use super::{Credentials, PullPolicy};
 
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -18,13 +18,6 @@ pub struct Pod {
     pub annotations: Map,
     pub runtime_handler: String,
     pub is_static: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PullPolicy {
-    IfNotPresent,
-    Always,
-    Never,
 }
 
 impl Pod {

@@ -1,4 +1,4 @@
-//! The calls by which a kubelet starts a container. It also compares our answers with the runtime's.
+//! Makes a history's CRI calls in the scripted kubelet's order, and holds our answers against the runtime's.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
+use super::fakes::image_manager::{ImageManager, StartError};
 use super::history::{PodKind, Policy, millis, seconds};
 use super::liveness::{Fact, PENDING};
 use super::names::{Content, Login, Name, auth_of};
@@ -23,7 +24,7 @@ pub const CALL_NUMBER: &str = "call-number";
 const LONGEST_AUDIT_DELAY: Duration = seconds(1);
 
 #[derive(Clone)]
-pub struct Kubelet {
+pub struct Caller {
     world: Shared,
     proxy: Upstream,
 }
@@ -33,7 +34,7 @@ struct Answer {
     is_the_runtimes: bool,
 }
 
-impl Kubelet {
+impl Caller {
     pub fn new(world: Shared, socket: PathBuf) -> Self {
         Self { world, proxy: Upstream::new(socket) }
     }
@@ -111,24 +112,11 @@ impl Kubelet {
 
     async fn ensure_image(&self, pod: &Pod) -> Result<String, Status> {
         let minor = self.world.get().setup.kubelet_minor;
-        if pod.plan.policy != Policy::Always || minor < 32 {
-            let found = self.status(pod.image_spec()).await.message?;
-            match (cri::ImageStatusResponse::decode(found).unwrap().image, pod.plan.policy) {
-                (Some(image), Policy::IfNotPresent | Policy::Never) => return Ok(image.id),
-                (None, Policy::Never) => return Err(Status::not_found("ErrImageNeverPull")),
-                _ => {}
-            }
-        }
-        let mut pulled = Err(Status::ok(""));
-        for login in pod.logins() {
-            if pulled.is_err() {
-                pulled = self.pull(pod, login).await;
-            }
-        }
-        if pulled.is_ok() && minor >= 30 {
-            self.status(pod.image_spec()).await;
-        }
-        pulled
+        let ensured = ForPod(self, pod).ensure_image(pod.plan.policy, minor).await;
+        ensured.map_err(|error| match error {
+            StartError::Inspect(status) | StartError::Pull(status) => status,
+            _ => Status::not_found("ErrImageNeverPull"),
+        })
     }
 
     async fn pull(&self, pod: &Pod, login: Login) -> Result<String, Status> {
@@ -207,6 +195,25 @@ impl Kubelet {
             }
         }
         Answer { is_the_runtimes: answer.is_some(), message }
+    }
+}
+
+struct ForPod<'a>(&'a Caller, &'a Pod);
+
+impl ImageManager for ForPod<'_> {
+    type Credentials = Login;
+
+    fn keyring(&self) -> Vec<Login> {
+        self.1.logins().collect()
+    }
+
+    async fn status(&self) -> Result<Option<String>, Status> {
+        let found = self.0.status(self.1.image_spec()).await.message?;
+        Ok(cri::ImageStatusResponse::decode(found).unwrap().image.map(|image| image.id))
+    }
+
+    async fn pull_with(&self, login: Option<Login>) -> Result<String, Status> {
+        self.0.pull(self.1, login.flatten()).await
     }
 }
 

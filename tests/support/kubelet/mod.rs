@@ -1,15 +1,19 @@
 //! The calls that a kubelet makes to start a container, together or one at a time.
 
+mod image_manager;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use image_manager::ImageManager;
+pub use image_manager::{PullPolicy, StartError};
 use parking_lot::Mutex;
 use prost::Message;
 use tonic::Status;
 
 use super::cri::{self, *};
-use super::{Client, Credentials, Pod, PullPolicy};
+use super::{Client, Credentials, Pod};
 
 const RETRIES: usize = 3;
 
@@ -44,18 +48,6 @@ pub struct Started {
     pub volumes: Vec<String>,
     /// One from each layer that the container really has.
     pub files: Vec<String>,
-}
-
-/// The step at which a start failed.
-#[derive(Debug)]
-pub enum StartError {
-    Sandbox(Status),
-    Inspect(Status),
-    /// The image was absent, and the policy is `Never`.
-    NeverPull,
-    /// With the error for the last credentials tried.
-    Pull(Status),
-    Create(Status),
 }
 
 impl Kubelet {
@@ -123,19 +115,7 @@ impl Kubelet {
 
     /// Steps 2 to 4. Returns the image as the runtime named it.
     pub async fn ensure_image(&self, pod: &Pod) -> Result<String, StartError> {
-        if pod.policy != PullPolicy::Always || self.minor < 32 {
-            match (self.image_status(pod).await.map_err(StartError::Inspect)?, pod.policy) {
-                (Some(image), PullPolicy::IfNotPresent | PullPolicy::Never) => return Ok(image.id),
-                (None, PullPolicy::Never) => return Err(StartError::NeverPull),
-                _ => {}
-            }
-        }
-        let image = self.pull(pod).await.map_err(StartError::Pull)?;
-        if self.minor >= 30 {
-            // Only for the size in an event, so its outcome does not matter.
-            _ = self.image_status(pod).await;
-        }
-        Ok(image)
+        ForPod(self, pod).ensure_image(pod.policy, self.minor).await
     }
 
     /// Steps 2 and 4: ImageStatus with the pod's annotations.
@@ -143,14 +123,9 @@ impl Kubelet {
         self.status_of(self.image_spec(pod)).await
     }
 
-    /// Step 3: one pull for each of the credentials until one works; anonymous if there are none.
+    /// Step 3.
     pub async fn pull(&self, pod: &Pod) -> Result<String, Status> {
-        let mut keyring = pod.credentials.iter().chain(&self.node_credentials);
-        let mut outcome = self.pull_with(pod, keyring.next()).await;
-        while let (Err(_), Some(credentials)) = (&outcome, keyring.next()) {
-            outcome = self.pull_with(pod, Some(credentials)).await;
-        }
-        outcome
+        ForPod(self, pod).pull().await
     }
 
     pub async fn pull_with(&self, pod: &Pod, with: Option<&Credentials>) -> Result<String, Status> {
@@ -277,5 +252,23 @@ impl Kubelet {
         annotations.insert("kubernetes.io/config.seen".to_owned(), seen);
         annotations.insert("kubernetes.io/config.source".to_owned(), source.to_owned());
         annotations
+    }
+}
+
+struct ForPod<'a>(&'a Kubelet, &'a Pod);
+
+impl ImageManager for ForPod<'_> {
+    type Credentials = Credentials;
+
+    fn keyring(&self) -> Vec<Credentials> {
+        self.1.credentials.iter().chain(&self.0.node_credentials).cloned().collect()
+    }
+
+    async fn status(&self) -> Result<Option<String>, Status> {
+        Ok(self.0.image_status(self.1).await?.map(|image| image.id))
+    }
+
+    async fn pull_with(&self, credentials: Option<Credentials>) -> Result<String, Status> {
+        self.0.pull_with(self.1, credentials.as_ref()).await
     }
 }
