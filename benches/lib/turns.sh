@@ -2,7 +2,7 @@
 # shellcheck source-path=SCRIPTDIR
 # A change goes through 200 stand-in nodes, each with a real installer, on a real API server.
 
-source "$ROOT/tests/fleet/stand-in-nodes.sh"
+source "$ROOT/tests/turns/stand-in-nodes.sh"
 
 TURNS_NODES=200
 
@@ -52,4 +52,12 @@ await_all_ready() {
     ((SECONDS < deadline)) || die "gave up waiting for the nodes: $(tail -qn 1 log/node-00?.log)"
     sleep 0.5
   done
+}
+
+most_at_once() {
+  awk '{ now += $1 == "start" ? 1 : -1 } now > most { most = now } END { print most + 0 }' events
+}
+
+first_went_alone() {
+  awk 'NR == 2 { exit $1 != "end" }' events
 }

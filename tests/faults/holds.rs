@@ -1,4 +1,4 @@
-//! What stands in for a daemon that keeps crashing. `tests/systemd` shows how it takes over.
+//! What stands in for a daemon that keeps crashing. `tests/one_node` shows how it takes over.
 
 use serde_json::json;
 use tonic::{Code, Status};

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::cluster::{Cluster, NODES, PRIVATE_IMAGE, eventually};
-use crate::workload::PASSWORD;
+use crate::NODES;
+use crate::harness::{Cluster, PASSWORD, PRIVATE_IMAGE, eventually};
 
 const HELD: &str = "node-2";
 

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::cluster::{Cluster, NODES, PRIVATE_IMAGE};
+use crate::NODES;
+use crate::harness::{Cluster, PRIVATE_IMAGE};
 
 pub fn an_install_returns_when_every_node_is_done(cluster: &Cluster) {
     cluster.install("--wait").exits(0);
     for node in NODES {
-        let status = cluster.on(node, "pullproof status -o json").json();
-        assert_eq!(status["daemon"]["kubelet"]["comesThrough"], true, "{node}");
+        assert!(cluster.kubelet_comes_through(node), "{node}");
     }
     cluster.plugin("status --as otto").exits(0).says("audit unprotected current");
 }

@@ -1,13 +1,14 @@
 //! Every way to take the chart away.
 
-use crate::cluster::{Cluster, NODES};
+use crate::NODES;
+use crate::harness::Cluster;
 
 const DATA: &str = "/var/lib/pullproof /var/log/pullproof";
 
 pub fn absent_leaves_every_node_stock(cluster: &Cluster) {
     cluster.upgrade("--wait --set auditLog.enabled=false").exits(0);
     cluster.upgrade("--wait --set state=absent").exits(0);
-    assert_stock(cluster, &NODES);
+    cluster.assert_stock(&NODES);
     cluster.helm("uninstall pullproof").exits(0);
     for node in NODES {
         cluster.on(node, &format!("ls {DATA}")).exits(0).says("audit.log");
@@ -30,7 +31,7 @@ pub fn an_uninstall_names_the_nodes_that_are_left_and_then_purges(cluster: &Clus
     cluster.kubectl("label node node-2 pool-").exits(0);
     let failed = cluster.helm("uninstall pullproof").exits(1);
     failed.says("is still on node-2, node-3").says("node-2 has no installer pod").says(work);
-    assert_stock(cluster, &NODES[..1]);
+    cluster.assert_stock(&NODES[..1]);
     assert_eq!(cluster.protection("node-3"), "protected");
     cluster.plugin("mode off --for 5m --node node-3").exits(0);
 
@@ -42,24 +43,11 @@ pub fn an_uninstall_names_the_nodes_that_are_left_and_then_purges(cluster: &Clus
     assert_eq!(cluster.protection("node-1"), "protected");
 
     cluster.helm("uninstall pullproof --wait").exits(0);
-    assert_stock(cluster, &NODES);
+    cluster.assert_stock(&NODES);
     for node in NODES {
         assert_eq!(cluster.on(node, &format!("ls -R {DATA}")).stdout, "", "{node}");
     }
     let left =
         "get daemonsets,deployments,jobs,roles,serviceaccounts,leases,clusterroles -n kube-system";
     assert!(!cluster.kubectl(left).exits(0).has("pullproof"));
-}
-
-fn assert_stock(cluster: &Cluster, nodes: &[&str]) {
-    for node in nodes {
-        let files = "find /etc /opt /usr/local /var/lib/pullproof-fleet -path '*pullproof*'";
-        let kubelet = "/proc/$(systemctl show --value -p MainPID kubelet)/cmdline";
-        let traces = cluster.on(node, &format!("{files}; grep -a pullproof {kubelet}"));
-        assert_eq!(traces.stdout, "", "{node}");
-        assert!(!cluster.on(node, "systemctl is-active pullproof pullproof.socket").succeeded());
-        let object = cluster.get(&format!("node {node}"));
-        let marks = format!("{} {}", object["spec"], object["status"]["conditions"]);
-        assert!(!marks.contains("pullproof"), "{marks}");
-    }
 }

@@ -6,9 +6,8 @@ use std::process::Child;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{CONTROL_PLANE, Cluster, NODES, PRIVATE_IMAGE};
-
-pub const PASSWORD: &str = "alice-4f9c1e7a-password";
+use crate::NODES;
+use crate::harness::{Cluster, PRIVATE_IMAGE};
 
 pub struct Workload<'a> {
     cluster: &'a Cluster,
@@ -17,8 +16,8 @@ pub struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     pub fn start(cluster: &'a Cluster) -> Self {
-        let login = json!({"username": "alice", "password": PASSWORD});
-        let config = json!({"auths": {format!("{CONTROL_PLANE}:5000"): login}});
+        cluster.add_namespace("shop");
+        cluster.add_login("shop");
         let labels = json!({"app": "web"});
         let spread = json!({
             "maxSkew": 1, "topologyKey": "kubernetes.io/hostname",
@@ -30,12 +29,6 @@ impl<'a> Workload<'a> {
         });
         let template = json!({"metadata": {"labels": labels}, "spec": pod});
         for object in [
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}),
-            json!({
-                "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/dockerconfigjson",
-                "metadata": {"namespace": "shop", "name": "login"},
-                "stringData": {".dockerconfigjson": config.to_string()},
-            }),
             json!({
                 "apiVersion": "v1", "kind": "ServiceAccount", "imagePullSecrets": [{"name": "login"}],
                 "metadata": {"namespace": "shop", "name": "default"},

@@ -23,7 +23,7 @@ launch_control_plane() {
     --enable-admission-plugins NodeRestriction --disable-admission-plugins ServiceAccount,TaintNodesByCondition \
     --service-account-issuer "$API" --service-account-key-file "$pki/ca.key" \
     --service-account-signing-key-file "$pki/ca.key" --service-cluster-ip-range 10.79.0.0/24 \
-    --kubelet-preferred-address-types InternalIP --feature-gates "$FEATURE_GATES"
+    --kubelet-preferred-address-types InternalIP --allow-privileged --feature-gates "$FEATURE_GATES"
 }
 
 # The restart ends the connections that were made with the old certificate.

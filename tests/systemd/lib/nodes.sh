@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# Several nodes, each with a network of its own. node-N is 10.77.N.2, and the cluster's network is its router.
+# The nodes, each with a network of its own. node-N is 10.77.N.2, and the cluster's network is its router.
 
 CONTROL_PLANE=$NODE_IP
 CONTROLLERS=daemonset,deployment,garbagecollector,job,namespace,nodelifecycle,replicaset,root-ca-cert-publisher,serviceaccount
 
-start_several() {
+start_nodes() {
   local count=$1 kubeadm=$2 programs number
   local flags=(--kubeconfig "$CLUSTER/admin.conf" --leader-elect=false --secure-port 0)
   [[ $count =~ ^[1-9]$ ]] || die "up takes a number of nodes from 1 to 9"
@@ -16,7 +16,7 @@ start_several() {
   cluster start scheduler "$programs/kube-scheduler" "${flags[@]}"
   for ((number = 1; number <= count; number++)); do
     NODE=node-$number
-    cluster run "$SELF" --name "$NODE" _build_one_of_several "$kubeadm"
+    cluster run "$SELF" --name "$NODE" _build "$kubeadm"
     boot
     start_with_kubeadm
   done
@@ -30,12 +30,12 @@ open_to_nodes() {
     [[ $word == --disable-admission-plugins || $word == ServiceAccount,* ]] || words+=("$word")
   done
   stop apiserver KILL
-  start apiserver "${words[@]}" --allow-privileged --bind-address 0.0.0.0
+  start apiserver "${words[@]}" --bind-address 0.0.0.0
   start_registry private-registry-for-nodes "$CONTROL_PLANE:${PRIVATE_REGISTRY#*:}" private
   start_registry public-registry-for-nodes "$CONTROL_PLANE:${PUBLIC_REGISTRY#*:}" public
 }
 
-build_one_of_several() {
+build_node() {
   local subnet=10.77.${NODE#node-} registry folder
   ip netns add "$NODE"
   ip link add "$NODE" type veth peer name eth0 netns "$NODE"

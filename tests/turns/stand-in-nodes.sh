@@ -7,7 +7,7 @@ lay_out_node() {
   cp "$BUSYBOX" "$1/bin/busybox"
   for applet in cat cmp cp rm setsid sh sleep; do ln -s busybox "$1/bin/$applet"; done
   ln -s /bin/busybox "$1/proc/self/exe"
-  cp "$ROOT/tests/fleet/stand-in" "$1/bin/nsenter"
+  cp "$ROOT/tests/turns/stand-in" "$1/bin/nsenter"
   touch "$1/dev/null" events
   echo "$1" >"$1/name"
   ln events "$1/events"
@@ -23,12 +23,4 @@ set_values() {
   ln -sfn "$folder" values/next
   mv -T values/next values/current
   [[ -L values/state ]] || ln -s current/{state,config.yaml} values
-}
-
-most_at_once() {
-  awk '{ now += $1 == "start" ? 1 : -1 } now > most { most = now } END { print most + 0 }' events
-}
-
-first_went_alone() {
-  awk 'NR == 2 { exit $1 != "end" }' events
 }
