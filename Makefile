@@ -1,11 +1,6 @@
-.PHONY: build test check e2e demo dist check-deploy test-install matrix soak mutants fuzz bench
+.PHONY: build test check e2e demo dist check-deploy test-chart test-install matrix soak mutants fuzz bench
 
 BUILD := $(or $(CARGO_TARGET_DIR),target)
-
-# With VM=1, clusters run in a virtual machine.
-ifdef VM
-e2e matrix: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER := $(CURDIR)/tests/vm/run
-endif
 
 build:
 	cargo build --release --locked
@@ -17,14 +12,13 @@ test:
 check:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
-	cargo clippy --locked --test e2e --test three_nodes -- --deny warnings
+	cargo clippy --locked --test '*' -- --deny warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	fuzz/run --lint
 	git grep -lIE '^(#!.*\b(ba)?sh|# shellcheck shell=)' -- ':!*.md' ':!*.mime' ':!*.rs' | xargs shellcheck --external-sources
 
-# TESTS picks some by name. One test needs a kubelet of its own version.
+# TESTS picks some by name.
 e2e:
-	$(if $(VM),K8S=1.29.4 tests/cluster/cluster fetch)
 	cargo test --locked --test e2e -- $(TESTS)
 
 demo:
@@ -39,13 +33,17 @@ check-deploy:
 	deploy/monitoring/check
 	PATH="$$PATH:$$(packaging/tools cargo-deny)" cargo deny --locked check licenses bans sources
 
+test-chart:
+	mkdir -p $(BUILD)
+	packaging/binary $(BUILD)/pullproof-static
+	STATIC_BINARY=$(BUILD)/pullproof-static cargo test --locked --test one_node -- --nocapture \
+		--exact chart::an_install_protects_the_node_and_an_uninstall_puts_it_back
+
+# On the very files that a release ships.
 test-install: dist
-	tests/fleet/packages $(BUILD)/dist/pullproof
-	tests/systemd/run $(BUILD)/dist/*.deb
-	tests/fleet/turns $(BUILD)/dist/pullproof
-	tests/fleet/chart $(BUILD)/dist/pullproof
-	tests/fleet/plugin $(BUILD)/dist/pullproof $(BUILD)/dist/kubectl-pullproof
-	STATIC_BINARY=$(BUILD)/dist/pullproof cargo test --locked --test three_nodes -- --nocapture --test-threads 1
+	STATIC_BINARY=$(BUILD)/dist/pullproof PLUGIN=$(BUILD)/dist/kubectl-pullproof PACKAGE=$$(ls $(BUILD)/dist/*.deb) \
+		cargo test --locked --test package_scripts --test turns --test one_node --test three_nodes \
+		-- --nocapture --test-threads 1
 
 matrix:
 	tests/matrix/run $(TESTS)

@@ -27,9 +27,16 @@ jobs:
       - run: rustup toolchain install stable --profile default && rustup default stable
       # A test runs the installer in a user namespace.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Fetch a containerd whose skips .ci/run expects, since the runner's own changes
+        shell: bash
+        run: |
+          sudo mkdir /opt/runtime
+          curl --fail --silent --show-error --location "$ARCHIVE" | sudo tar --extract --gzip --directory /opt/runtime
+        env:
+          ARCHIVE: https://github.com/containerd/containerd/releases/download/v1.7.24/containerd-1.7.24-linux-amd64.tar.gz
       - run: .ci/run
         env:
-          CI_CLUSTERS: namespaces
+          RUNTIME_BIN: /opt/runtime/bin
 
   current:
     strategy:

@@ -18,7 +18,7 @@ jobs:
           - {runner: ubuntu-24.04, musl: x86_64-unknown-linux-musl}
           - {runner: ubuntu-24.04-arm, musl: aarch64-unknown-linux-musl}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 90
+    timeout-minutes: 120
     env:
       # The plugin looks names up on workstations, whose NSS modules can crash a static glibc.
       PLUGIN_TARGET: ${{ matrix.musl }}

@@ -32,7 +32,7 @@ fn holds_without_the_api() {
     });
 }
 
-/// Few enough pods for a virtual machine without KVM.
+/// What every change runs on the oldest kubelet.
 #[test]
 fn main_cases_hold() {
     Scenario::default().run(|node| {
