@@ -7,13 +7,13 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use futures_util::TryStreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use kube::{Api, ResourceExt};
+use kube::Api;
+use kube::runtime::watcher::{self, Event, watcher};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::complaint::Complaint;
 use super::patience::{self, jittered};
@@ -57,41 +57,29 @@ impl Courier {
     }
 
     async fn keep_watching(&self, latest: &watch::Sender<Option<Orders>>) -> Infallible {
+        let only_ours = format!("metadata.name={STORE}");
+        let config = watcher::Config::default().fields(&only_ours).timeout(WATCH_SECONDS);
         let mut complaint = Complaint::default();
         loop {
-            let Err(error) = self.watch(latest, &mut complaint).await;
-            complaint.make(error.context("cannot watch the cluster's orders"));
-            sleep(jittered(API_RETRY)).await;
-        }
-    }
-
-    async fn watch(
-        &self,
-        latest: &watch::Sender<Option<Orders>>,
-        complaint: &mut Complaint,
-    ) -> anyhow::Result<Infallible> {
-        let only_ours = format!("metadata.name={STORE}");
-        let list = self.config_maps.list(&ListParams::default().fields(&only_ours)).await?;
-        let mut version = list.metadata.resource_version.unwrap_or_default();
-        latest.send_replace(Some(list.items.into_iter().flat_map(orders_in).collect()));
-        let params = WatchParams::default().fields(&only_ours).timeout(WATCH_SECONDS);
-        loop {
-            let mut events = Box::pin(self.config_maps.watch(&params, &version).await?);
-            let at_least = sleep(RETRY);
-            while let Some(event) = events.try_next().await? {
-                let (seen, orders) = match event {
-                    WatchEvent::Added(it) | WatchEvent::Modified(it) => {
-                        (it.resource_version(), Some(orders_in(it)))
-                    }
-                    WatchEvent::Deleted(it) => (it.resource_version(), Some(Orders::new())),
-                    WatchEvent::Bookmark(it) => (Some(it.metadata.resource_version), None),
-                    WatchEvent::Error(status) => bail!(status.message),
-                };
-                version = seen.unwrap_or(version);
-                orders.into_iter().for_each(|orders| drop(latest.send_replace(Some(orders))));
+            let (began, mut orders) = (Instant::now(), Orders::new());
+            let watch = watcher(self.config_maps.clone(), config.clone()).try_for_each(|event| {
+                let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
+                match event {
+                    Event::InitApply(store) | Event::Apply(store) => orders = orders_in(store),
+                    Event::Init | Event::Delete(_) => orders.clear(),
+                    Event::InitDone => {}
+                }
+                if is_whole {
+                    latest.send_replace(Some(orders.clone()));
+                }
+                std::future::ready(Ok(()))
+            });
+            let Err(error) = watch.await else { continue };
+            if began.elapsed() > API_DEADLINE {
+                complaint.drop();
             }
-            complaint.drop();
-            at_least.await;
+            complaint.make(anyhow::anyhow!("cannot watch the cluster's orders: {error}"));
+            sleep(jittered(API_RETRY)).await;
         }
     }
 
