@@ -1,6 +1,9 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use sha2::digest::DynDigest;
+use sha2::{Sha256, Sha384, Sha512};
+
 use super::ParseError;
 use crate::text::serde_as_string;
 
@@ -46,6 +49,25 @@ serde_as_string!(ImageId);
 /// The digest of a manifest or an index, such as `sha256:<hex>`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
 pub struct Digest(Arc<str>);
+
+impl Digest {
+    pub fn is_sha256(&self) -> bool {
+        self.0.starts_with("sha256:")
+    }
+
+    /// An empty hash of this digest's algorithm.
+    pub fn hasher(&self) -> Box<dyn DynDigest + Send> {
+        match self.0.split_once(':') {
+            Some(("sha384", _)) => Box::new(Sha384::default()),
+            Some(("sha512", _)) => Box::new(Sha512::default()),
+            _ => Box::new(Sha256::default()),
+        }
+    }
+
+    pub fn is_result_of(&self, hasher: &dyn DynDigest) -> bool {
+        self.0.ends_with(&format!(":{}", hex::encode(hasher.box_clone().finalize())))
+    }
+}
 
 impl From<ImageId> for Digest {
     fn from(id: ImageId) -> Self {

@@ -6,7 +6,6 @@ pub mod fuzzing;
 
 use http::Method;
 use serde::Deserialize;
-use sha2::{Digest as _, Sha256, Sha384, Sha512};
 
 use super::session::Session;
 use crate::blocking::off_thread;
@@ -154,13 +153,10 @@ async fn verified(session: &mut Session, name: &str) -> Result<Option<Vec<u8>>, 
 }
 
 fn fits(name: &str, bytes: &[u8]) -> bool {
-    match name.split_once(':') {
-        Some(("sha256", digits)) => digits == hex::encode(Sha256::digest(bytes)),
-        Some(("sha384", digits)) => digits == hex::encode(Sha384::digest(bytes)),
-        Some(("sha512", digits)) => digits == hex::encode(Sha512::digest(bytes)),
-        Some(_) => false,
-        None => true,
-    }
+    let Ok(digest) = name.parse::<Digest>() else { return !name.contains(':') };
+    let mut hasher = digest.hasher();
+    hasher.update(bytes);
+    digest.is_result_of(&*hasher)
 }
 
 fn if_found<T>(result: Result<T, Diagnosis>) -> Result<Option<T>, Diagnosis> {

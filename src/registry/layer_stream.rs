@@ -8,8 +8,8 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use bytes::{Buf, Bytes};
 use flate2::bufread::MultiGzDecoder;
+use sha2::Sha256;
 use sha2::digest::DynDigest;
-use sha2::{Digest as _, Sha256, Sha384, Sha512};
 
 use crate::image::{Digest, LayerId};
 use crate::policy::{Diagnosis, Failure, Test};
@@ -83,11 +83,7 @@ impl Hashing {
         } else {
             Decoder::None
         };
-        let own_hash: Option<Box<dyn DynDigest + Send>> = match named.to_string().split_once(':') {
-            Some(("sha384", _)) => Some(Box::new(Sha384::new())),
-            Some(("sha512", _)) => Some(Box::new(Sha512::new())),
-            _ => None,
-        };
+        let own_hash = (!named.is_sha256()).then(|| named.hasher());
         let (named, (served, unpacked)) = (named.clone(), Default::default());
         Ok(Self { test, named, own_hash, decoder, served, unpacked })
     }
@@ -141,11 +137,8 @@ impl Hashing {
         if !(may_be_text || unpacked.has_nul || unpacked.bytes == 0) {
             return Err(unshown("the blob is not a tar archive"));
         }
-        let digits = match &self.own_hash {
-            Some(hash) => hex::encode(hash.box_clone().finalize()),
-            None => hex::encode(self.served.hash.clone().finalize()),
-        };
-        let fits = fits && self.named.to_string().ends_with(&format!(":{digits}"));
+        let hash: &dyn DynDigest = self.own_hash.as_deref().unwrap_or(&self.served.hash);
+        let fits = fits && self.named.is_result_of(hash);
         if fits { Ok(State::Passed(served)) } else { Err(unshown("its blob holds other content")) }
     }
 }
