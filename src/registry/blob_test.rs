@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::budget::{Budget, MAX_WINDOW_LOG, USUAL_WINDOW_LOG};
+use super::budget::{MAX_WINDOW_LOG, USUAL_WINDOW_LOG};
 use super::download::{BATCH_BYTES, Download, Place};
 use super::layer_stream::{Hashing, State, needs_window, unshown};
 use crate::image::LayerId;
@@ -29,36 +29,30 @@ enum Feed {
 pub async fn run(
     place: &mut Place<'_>,
     test: Test,
-    budget: &Budget,
     spool_folder: &Path,
 ) -> Result<LayerId, Diagnosis> {
     let mut feed = Feed::Network(Box::default());
-    let mut start = feed.next(place, budget).await?;
+    let mut start = feed.next(place).await?;
     if !needs_window(test, &start) {
-        let passed = hash(
-            Hashing::new(test, &place.blob.digest, &start, 0)?,
-            start,
-            &mut feed,
-            place,
-            budget,
-        );
+        let hashing = Hashing::new(test, &place.blob.digest, &start, 0)?;
+        let passed = hash(hashing, start, &mut feed, place);
         return passed.await?.ok_or_else(|| unshown("the blob is damaged"));
     }
     // A window is held until the blob ends, so the blob is on the node before it gets one.
-    let folder = spool_folder.to_owned();
+    let (folder, budget) = (spool_folder.to_owned(), place.budget);
     if let Some(file) = budget.work(|| tempfile::tempfile_in(folder).ok().filter(has_room)).await {
-        feed = spool(file.into(), start, feed, place, budget).await?;
-        start = feed.next(place, budget).await?;
+        feed = spool(file.into(), start, feed, place).await?;
+        start = feed.next(place).await?;
     }
     for log in WINDOW_LOGS {
-        let window = budget.take_window(place.namespace, log).await;
+        let window = budget.take_window(log).await;
         let hashing = Hashing::new(test, &place.blob.digest, &start, log)?;
-        if let Some(served) = hash(hashing, start, &mut feed, place, budget).await? {
+        if let Some(served) = hash(hashing, start, &mut feed, place).await? {
             return Ok(served);
         }
         drop(window);
         feed.rewind();
-        start = feed.next(place, budget).await?;
+        start = feed.next(place).await?;
     }
     Err(unshown("the blob is zstd with a window of over 128 MiB"))
 }
@@ -69,18 +63,17 @@ async fn hash(
     start: Bytes,
     feed: &mut Feed,
     place: &mut Place<'_>,
-    budget: &Budget,
 ) -> Result<Option<LayerId>, Diagnosis> {
     let mut batch = Some(start);
     loop {
-        let turn = budget.work(move || {
+        let turn = place.budget.work(move || {
             let state = if let Some(bytes) = batch { hashing.feed(bytes) } else { hashing.go_on() };
             (hashing, state)
         });
         let state;
         (hashing, state) = turn.await;
         batch = match state? {
-            State::Hungry => Some(feed.next(place, budget).await?),
+            State::Hungry => Some(feed.next(place).await?),
             State::Busy => None,
             State::Passed(served) => return Ok(Some(served)),
             State::WindowTooSmall => return Ok(None),
@@ -94,16 +87,19 @@ async fn spool(
     mut batch: Bytes,
     mut rest: Feed,
     place: &mut Place<'_>,
-    budget: &Budget,
 ) -> Result<Feed, Diagnosis> {
     let mut offset = 0;
     while !batch.is_empty() {
         let (file, at) = (file.clone(), offset);
         offset += batch.len() as u64;
-        if !budget.work(move || has_room(&file) && file.write_all_at(&batch, at).is_ok()).await {
+        if !place
+            .budget
+            .work(move || has_room(&file) && file.write_all_at(&batch, at).is_ok())
+            .await
+        {
             return Ok(Feed::Network(Box::default()));
         }
-        batch = rest.next(place, budget).await?;
+        batch = rest.next(place).await?;
     }
     Ok(Feed::Spool(file, 0))
 }
@@ -120,13 +116,13 @@ impl Feed {
         }
     }
 
-    async fn next(&mut self, place: &mut Place<'_>, budget: &Budget) -> Result<Bytes, Diagnosis> {
+    async fn next(&mut self, place: &mut Place<'_>) -> Result<Bytes, Diagnosis> {
         let (file, offset) = match self {
             Self::Network(download) => return download.next(place).await,
             Self::Spool(file, offset) => (file.clone(), offset),
         };
         let at = *offset;
-        let read = budget.work(move || {
+        let read = place.budget.work(move || {
             let mut batch = vec![0; BATCH_BYTES];
             let length = file.read_at(&mut batch, at)?;
             batch.truncate(length);

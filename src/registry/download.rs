@@ -8,6 +8,7 @@ use http::{Method, StatusCode};
 use reqwest::Response;
 use tokio::time::{Instant, timeout_at};
 
+use super::budget::Budget;
 use super::layer_stream::{MAX_BYTES, unshown};
 use super::peers::Doubt;
 use super::session::{Session, Target};
@@ -27,7 +28,7 @@ pub struct Place<'a> {
     pub target: Target<'a>,
     pub doubt: Doubt,
     pub peers: &'a [Arc<Remote>],
-    pub namespace: &'a str,
+    pub budget: &'a Budget,
     pub blob: &'a Blob,
     pub count_bytes: &'a (dyn Fn(u64) + Sync),
 }

@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 
 use crate::blocking::on_disk;
 use crate::image::Repository;
-use budget::Budget;
+use budget::Budgets;
 use known_kinds::KnownKinds;
 pub use route::Query;
 use route::Route;
@@ -47,7 +47,7 @@ pub use {
 pub struct Registries {
     config: Mutex<Option<Arc<RuntimeRegistryConfig>>>,
     kinds: Arc<KnownKinds>,
-    budget: Arc<Budget>,
+    budgets: Budgets,
 }
 
 impl Registries {
@@ -67,7 +67,7 @@ impl Registries {
 
     /// It reads the runtime's files, and sends no request yet.
     pub async fn sources(&self, query: Query) -> Sources {
-        let config = self.config.lock().clone();
-        Sources(Route::find(query, config, (self.kinds.clone(), self.budget.clone())).await)
+        let (config, budget) = (self.config.lock().clone(), self.budgets.of(&query.namespace));
+        Sources(Route::find(query, config, self.kinds.clone(), budget).await)
     }
 }

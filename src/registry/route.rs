@@ -63,7 +63,8 @@ impl Route {
     pub async fn find(
         query: Query,
         config: Option<Arc<RuntimeRegistryConfig>>,
-        (kinds, budget): (Arc<KnownKinds>, Arc<Budget>),
+        kinds: Arc<KnownKinds>,
+        budget: Arc<Budget>,
     ) -> Self {
         let (is_known, config) = (config.is_some(), config.unwrap_or_default());
         let (settings, repository) = (config.clone(), query.repository.clone());
@@ -169,8 +170,7 @@ impl Route {
                 access.credentials = own.credentials().await;
             }
         }
-        let (config, turn) =
-            (self.config.clone(), self.budget.large_answers(&self.query.namespace));
+        let (config, turn) = (self.config.clone(), self.budget.large_answers.clone());
         let transport =
             self.budget.work(move || Transport::new(&endpoint.remote, &config, turn)).await?;
         Ok(Session::new(transport, access, self.config.manners()))

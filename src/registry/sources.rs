@@ -114,8 +114,8 @@ impl Sources {
         count_bytes: &(dyn Fn(u64) + Sync),
     ) -> Result<Option<LayerId>, Diagnosis> {
         let (name, budget) = (showing.blob.digest.to_string(), self.0.budget.clone());
-        let (namespace, peers) = (&self.0.query.namespace.clone(), &self.0.known_peers());
-        let _turn = budget.take_download(namespace).await;
+        let peers = &self.0.known_peers();
+        let _turn = budget.take_download().await;
         let (hops, mut failure) = (self.counting(|_| true), None);
         let last = hops.last().copied();
         let urls =
@@ -133,7 +133,7 @@ impl Sources {
                 let session = self.0.session(index).await?;
                 let blob = &showing.blob;
                 let mut place =
-                    Place { session, target, doubt, peers, namespace, blob, count_bytes };
+                    Place { session, target, doubt, peers, budget: &budget, blob, count_bytes };
                 if showing.takes_its_word && is_within {
                     // Some hosts answer only GET.
                     match place.ask(Method::HEAD, 0).await {
@@ -142,7 +142,7 @@ impl Sources {
                         answer => return answer.map(|_| None),
                     }
                 }
-                blob_test::run(&mut place, showing.test, &budget, spool_folder).await.map(Some)
+                blob_test::run(&mut place, showing.test, spool_folder).await.map(Some)
             };
             match Box::pin(shown).await {
                 Err(why) => failure = Some(self.note_failure(index, failure, why)),
@@ -174,8 +174,8 @@ impl Sources {
         hops: Vec<usize>,
         ask: impl for<'s> Fn(&'s mut Session, &Endpoint) -> BoxFuture<'s, Result<T, Diagnosis>>,
     ) -> Result<T, Diagnosis> {
-        let Route { query, budget, .. } = &self.0;
-        let _turn = budget.take_question(&query.namespace, query.repository.registry()).await?;
+        let budget = self.0.budget.clone();
+        let _turn = budget.take_question(self.0.query.repository.registry()).await?;
         let (limit, mut failure) = (self.time_limit(), None);
         for index in hops {
             let endpoint = self.0.hops[index].endpoint.clone();

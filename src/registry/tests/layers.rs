@@ -107,9 +107,10 @@ async fn a_blob_must_be_the_one_that_its_digest_names() {
 fn one_namespaces_windows_leave_a_usual_one_for_others() {
     use futures_util::FutureExt;
     for log in [23, 27] {
-        let budget = crate::registry::Budget::default();
-        let held = [(); 3].map(|()| budget.take_window("greedy", log).now_or_never());
-        assert!(held[0].is_some() && budget.take_window("other", 23).now_or_never().is_some());
+        let budgets = crate::registry::Budgets::default();
+        let [greedy, other] = ["greedy", "other"].map(|namespace| budgets.of(namespace));
+        let held = [(); 3].map(|()| greedy.take_window(log).now_or_never());
+        assert!(held[0].is_some() && other.take_window(23).now_or_never().is_some());
     }
 }
 
