@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::locate;
-use super::output::{OutputArgs, note};
 use crate::audit::{Destination, Filter, Item, Line, Lookback, Tail};
 use crate::policy::NamespacePattern;
 use crate::terminal::audit::Printer;
-use crate::terminal::format::Format;
+use crate::terminal::format::OutputArgs;
+use crate::terminal::output::note;
 
 const DEFAULT_LINES: usize = 10;
 /// How far back `--follow` looks for them, so that it starts at once whatever the filters.
@@ -69,8 +69,7 @@ impl TailArgs {
             (false, true) => note(format_args!("waiting for {log:?} to appear")),
             (false, false) => bail!("there is no audit log at {log:?}; name it with --audit-log"),
         }
-        let format = if self.output.is_json() { Format::Json } else { Format::Table };
-        let mut printer = Printer::new(format, false);
+        let mut printer = Printer::new(*self.output, false);
         let limit = if self.follow { usize::MAX } else { lookback.lines };
         loop {
             match tail.read()? {

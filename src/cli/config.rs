@@ -5,8 +5,9 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::locate::Locate;
-use super::output::{OutputArgs, note, print_json};
 use crate::config::{Config, DEFAULT_PATH};
+use crate::terminal::format::OutputArgs;
+use crate::terminal::output::{note, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {

@@ -1,8 +1,9 @@
 use std::process::ExitCode;
 
 use super::locate::Locate;
-use super::output::{OutputArgs, answer, heading, print_json};
 use crate::install::doctor::{Verdict, examine};
+use crate::terminal::format::OutputArgs;
+use crate::terminal::output::{answer, heading, print_json};
 
 /// Check this node, and say how to fix what is wrong. Exits with 3 if a check fails
 #[derive(clap::Args)]

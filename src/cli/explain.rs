@@ -4,12 +4,12 @@ use tonic::Code;
 
 use super::audit::require_file;
 use super::locate::{Locate, Source};
-use super::output::{answer, note};
 use crate::audit::{Filter, ImageSearch, Window};
 use crate::proto::admin as api;
 use crate::terminal::explain::{is_refused, print_image, print_pod, print_pods_csv};
+use crate::terminal::format::SheetArgs;
+use crate::terminal::output::{answer, note};
 use crate::terminal::report::{self, print_coverage, print_uses};
-use crate::terminal::sheet::SheetArgs;
 
 /// Say why a pod may or may not use its images, or who may use an image and who has run it
 ///
@@ -56,11 +56,11 @@ impl ExplainArgs {
         let for_people = || {
             reply.image.iter().try_for_each(print_image)?;
             reply.coverage.iter().try_for_each(|coverage| {
-                print_uses(&reply.uses, self.output.format())?;
-                print_coverage(coverage, self.output.format())
+                print_uses(&reply.uses, *self.output)?;
+                print_coverage(coverage, *self.output)
             })
         };
-        self.output.print(&reply, for_people, || report::print_csv(&history))?;
+        self.output.print_sheet(&reply, for_people, || report::print_csv(&history))?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -77,7 +77,7 @@ impl ExplainArgs {
     fn explain_pod(&self, pod: api::PodExplanation) -> anyhow::Result<ExitCode> {
         anyhow::ensure!(!self.window.is_set(), "{}", crate::terminal::explain::ONLY_THE_PRESENT);
         let reply = api::ExplainReply { pod: Some(pod.clone()), ..<_>::default() };
-        self.output.print(&reply, || print_pod(&pod), || print_pods_csv([("", &pod)]))?;
+        self.output.print_sheet(&reply, || print_pod(&pod), || print_pods_csv([("", &pod)]))?;
         Ok(answer(!is_refused(&pod)))
     }
 

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use tracing::Level;
 
-use super::output::answer;
 use super::serve::start_logging;
+use crate::terminal::output::answer;
 use crate::{daemon, fleet};
 
 #[derive(clap::Subcommand)]

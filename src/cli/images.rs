@@ -1,9 +1,9 @@
 use super::locate::{Locate, Source};
-use super::output::{listed, section, short_id};
 use crate::proto::admin as api;
+use crate::terminal::csv::print_csv;
 use crate::terminal::explain::describe_access;
-use crate::terminal::format::FormatArgs;
-use crate::terminal::sheet::{SheetArgs, print_csv};
+use crate::terminal::format::{Format, SheetArgs};
+use crate::terminal::output::{listed, section, short_id};
 
 /// List every image on the node: open, restricted or exempt, and why
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ impl ImagesArgs {
         let header = ["image", "imageId", "standing", "proofs", "nextExpiry", "why", "mayBeUsedIn"];
         let row = |it: &api::Image| row(it, &it.id, describe_access(&it.access).join(", "));
         let csv = || print_csv(header, reply.images.iter().map(row));
-        Ok(self.output.print(&reply, || print(&reply, self.output.format()), csv)?)
+        Ok(self.output.print_sheet(&reply, || print(&reply, *self.output), csv)?)
     }
 }
 
@@ -42,7 +42,7 @@ fn row(image: &api::Image, id: &str, access: String) -> [String; 7] {
     ]
 }
 
-fn print(reply: &api::ImagesReply, format: FormatArgs) -> std::io::Result<()> {
+fn print(reply: &api::ImagesReply, format: Format) -> std::io::Result<()> {
     let header = ["IMAGE", "ID", "STANDING", "PROOFS", "NEXT EXPIRY", "WHY", "MAY BE USED IN"];
     let row = |it: &api::Image| row(it, short_id(&it.id), listed(&describe_access(&it.access)));
     format.table(header, 6, reply.images.iter().map(row))?;

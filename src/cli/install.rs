@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::output::note;
 use crate::config::Config;
 use crate::daemon;
 use crate::install::{Installation, NO_CHANGE, Purge, Record, Removal, Request, Target};
 use crate::policy::{Mode, PreloadPolicy};
 use crate::proto::admin as api;
 use crate::terminal::mode::describe_mode;
+use crate::terminal::output::note;
 use crate::text::printable;
 
 /// Put pullproof between this node's kubelet and its runtime, or upgrade or reconfigure it

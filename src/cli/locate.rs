@@ -73,7 +73,7 @@ impl Locate {
             return Ok(Source::Daemon(daemon.into()));
         }
         let files = Files::read(self.load()?)?;
-        super::output::note("the daemon is not running; this is from its files");
+        crate::terminal::output::note("the daemon is not running; this is from its files");
         Ok(Source::Files(files.into()))
     }
 

@@ -10,7 +10,6 @@ mod install;
 mod locate;
 mod manual;
 mod mode;
-mod output;
 mod preload;
 mod report;
 mod revoke;

@@ -1,8 +1,9 @@
 use super::locate::Locate;
-use super::output::{OutputArgs, heading, note};
 use crate::config::Period;
 use crate::proto::admin::{SetModeRequest, StatusRequest};
+use crate::terminal::format::OutputArgs;
 use crate::terminal::mode::describe_mode;
+use crate::terminal::output::{heading, note};
 
 /// Override the configured mode, at once and across restarts. `off` is the emergency exit
 #[derive(clap::Args)]
@@ -34,8 +35,7 @@ impl ModeArgs {
         );
         let mut daemon = self.locate.daemon_or_hold()?;
         let state = daemon.set_mode(SetModeRequest { mode, for_millis }).await?.into_inner();
-        self.output
-            .print(&state, |state| heading(format!("The mode is {}.", describe_mode(state))))?;
+        self.output.print(&state, || heading(format!("The mode is {}.", describe_mode(&state))))?;
         if state.current == "off"
             && let Ok(status) = daemon.status(StatusRequest {}).await
             && status.into_inner().daemon.and_then(|it| it.kubelet?.own_check).is_some()

@@ -1,8 +1,9 @@
 use std::io;
 
 use super::locate::Locate;
-use super::output::{OutputArgs, heading, short_id};
 use crate::proto::admin as api;
+use crate::terminal::format::OutputArgs;
+use crate::terminal::output::{heading, short_id};
 
 /// Declare an image on this node preloaded, which by default lets any pod use it
 ///
@@ -24,7 +25,7 @@ impl PreloadArgs {
     pub async fn run(self) -> anyhow::Result<()> {
         let request = api::PreloadRequest { image: self.image };
         let reply = self.locate.daemon()?.preload(request).await?.into_inner();
-        self.output.print(&reply, print)?;
+        self.output.print(&reply, || print(&reply))?;
         anyhow::ensure!(
             reply.saved,
             "the declaration holds now, but is not on disk and would not survive a restart; free \

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use super::audit::require_file;
 use super::locate;
-use super::output::answer;
 use crate::policy::NamespacePattern;
+use crate::terminal::output::answer;
 use crate::terminal::report::{self, Question};
 
 const EXAMPLES: &str = "\

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::locate::Locate;
-use super::output::{OutputArgs, heading, section, short_id};
 use crate::proto::admin as api;
+use crate::terminal::format::OutputArgs;
+use crate::terminal::output::{heading, partial, section, short_id};
 use crate::terminal::revoke::{
     AT_THE_REGISTRY_TOO, note_missed_logins, print_images, read_docker_config,
 };
@@ -70,14 +71,14 @@ impl RevokeArgs {
         };
         let is_partial = request.docker_config.as_deref().is_some_and(note_missed_logins);
         let reply = self.locate.daemon()?.revoke(request).await?.into_inner();
-        self.output.print(&reply, print)?;
+        self.output.print(&reply, || print(&reply))?;
         anyhow::ensure!(
             reply.saved,
             "the revocation holds now, but is not all on disk yet and would not survive a crash. If \
              `pullproof status` warns of the ledger, free space in the state folder; if not, the \
              disk is slow, and the same command succeeds once it has caught up"
         );
-        Ok(if is_partial { ExitCode::from(4) } else { ExitCode::SUCCESS })
+        Ok(if is_partial { partial() } else { ExitCode::SUCCESS })
     }
 }
 
@@ -85,20 +86,15 @@ fn print(reply: &api::RevokeReply) -> io::Result<()> {
     if reply.images.is_empty() {
         heading("Nothing on this node matches.")?;
     } else {
-        heading(if reply.dry_run { "Would revoke (dry run):" } else { "Revoked:" })?;
-        print_images(&reply.images)?;
+        print_images(&reply.images, reply.dry_run)?;
     }
     if !reply.running_pods.is_empty() {
         section(
             "These pods relied on it. They keep running, and need new proof to restart a container:",
         )?;
         for pod in &reply.running_pods {
-            heading(format_args!(
-                "  {}/{} ({})",
-                pod.namespace,
-                pod.name,
-                short_id(&pod.image_id)
-            ))?;
+            let id = short_id(&pod.image_id);
+            heading(format_args!("  {}/{} ({id})", pod.namespace, pod.name))?;
         }
     }
     section(AT_THE_REGISTRY_TOO)

@@ -2,9 +2,10 @@ use std::io;
 use std::process::ExitCode;
 
 use super::locate::{Locate, Source};
-use super::output::{OutputArgs, answer, field, heading, optional_field};
 use crate::proto::admin as api;
+use crate::terminal::format::OutputArgs;
 use crate::terminal::mode::describe_mode;
+use crate::terminal::output::{answer, field, heading, optional_field};
 
 /// Show whether the node is protected, and the state of each part. Exits with 3 if the daemon is down
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ impl StatusArgs {
             Source::Daemon(mut daemon) => daemon.status(api::StatusRequest {}).await?.into_inner(),
             Source::Files(files) => files.status(),
         };
-        self.output.print(&status, |status| print(status.clone()))?;
+        self.output.print(&status, || print(status.clone()))?;
         Ok(answer(status.daemon.is_some()))
     }
 }

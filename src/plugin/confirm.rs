@@ -14,7 +14,7 @@ use super::store::{Orders, Store};
 use super::vetting::vet;
 use crate::orders::Order;
 use crate::proto::admin::{OrderRequest, OrderState, OverviewRequest};
-use crate::terminal::format::{FormatArgs, count};
+use crate::terminal::format::{Format, count};
 use crate::terminal::output::heading;
 
 const NOT_DELIVERED: &str = "its installer pod has not passed this on yet; see that pod's log";
@@ -34,7 +34,7 @@ pub async fn give(
     cluster: &Cluster,
     order: &Order,
     is_forced: bool,
-    format: FormatArgs,
+    format: Format,
 ) -> anyhow::Result<ExitCode> {
     if !is_forced {
         vet(cluster, order).await?;
@@ -53,7 +53,7 @@ pub async fn give(
 pub async fn withdraw(
     cluster: &Cluster,
     orders: &Orders,
-    format: FormatArgs,
+    format: Format,
 ) -> anyhow::Result<ExitCode> {
     Store::of(cluster).withdraw(orders).await?;
     let targets = NodeArgs::default().targets(cluster).await;
@@ -83,7 +83,7 @@ pub async fn withdraw(
 pub fn print_withdrawal(
     withdrawn: &Orders,
     Answers { by_node, absent }: &Answers<()>,
-    format: FormatArgs,
+    format: Format,
     for_people: impl FnOnce() -> io::Result<()>,
 ) -> anyhow::Result<ExitCode> {
     let receipt = serde_json::json!({
@@ -165,7 +165,7 @@ impl<'a> Receipt<'a> {
         Self { id, order, confirmed: answers.by_node.keys().collect(), absent: &answers.absent }
     }
 
-    pub fn print(&self, format: FormatArgs) -> io::Result<()> {
+    pub fn print(&self, format: Format) -> io::Result<()> {
         heading(format_args!("Order {}: {}", self.id, self.order))?;
         print_tally(&self.confirmed, self.absent, format)?;
         let stands = self.order.revocation().is_none_or(|it| !it.dry_run);
@@ -176,7 +176,7 @@ impl<'a> Receipt<'a> {
     }
 }
 
-fn print_tally(confirmed: &[&String], absent: &Absent, format: FormatArgs) -> io::Result<()> {
+fn print_tally(confirmed: &[&String], absent: &Absent, format: Format) -> io::Result<()> {
     if format.is_wide() {
         let yes = confirmed.iter().map(|node| [node.to_string(), "yes".into()]);
         let no = absent.missing.iter().map(|it| [it.node.clone(), format!("no: {}", it.why)]);

@@ -24,7 +24,7 @@ use super::nodes::{Reader, Target};
 use crate::config::Period;
 use crate::proto::admin::installer_client::InstallerClient;
 use crate::proto::admin::reading_client::ReadingClient;
-use crate::terminal::output::{answer, listed, note};
+use crate::terminal::output::{answer, listed, note, partial};
 
 /// The ports are as in the chart. Each connection takes a file descriptor, and macOS gives a program 256.
 const DAEMONS: Route = Route { port: 9479, at_once: 200 };
@@ -183,10 +183,6 @@ impl Absent {
     pub fn exit_code(&self, is_yes: bool) -> ExitCode {
         if self.missing.is_empty() { answer(is_yes) } else { partial() }
     }
-}
-
-pub fn partial() -> ExitCode {
-    ExitCode::from(4)
 }
 
 fn by_cause(absences: &[Absence]) -> BTreeMap<&str, Vec<&str>> {

@@ -26,7 +26,7 @@ impl Printer {
         let text: String = match self.format {
             Format::Json => lines.iter().map(|line| printable_json(&line.json) + "\n").collect(),
             Format::Yaml => lines.iter().map(document).collect::<io::Result<_>>()?,
-            Format::Table | Format::Wide => {
+            Format::Table | Format::Wide | Format::Csv => {
                 let rows = Vec::from_iter(lines.iter().map(|line| self.row(line)));
                 let header = (self.printed == 0 && !rows.is_empty()).then(|| self.shown(HEADER));
                 self.columns.lines(header.as_deref(), &rows)

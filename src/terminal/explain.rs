@@ -1,7 +1,7 @@
 use std::io;
 
+use super::csv::print_csv;
 use super::output::{field, heading, optional_field, section, short_id};
-use super::sheet::print_csv;
 use crate::policy::Reason;
 use crate::proto::admin as api;
 

@@ -1,13 +1,13 @@
 //! What `pullproof` and `kubectl pullproof` share: their tables, and how they run and fail.
 
 pub mod audit;
+pub mod csv;
 pub mod explain;
 pub mod format;
 pub mod mode;
 pub mod output;
 pub mod report;
 pub mod revoke;
-pub mod sheet;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

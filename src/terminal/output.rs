@@ -23,6 +23,11 @@ pub fn answer(is_yes: bool) -> ExitCode {
     if is_yes { ExitCode::SUCCESS } else { ExitCode::from(3) }
 }
 
+/// The exit code of an answer that leaves something out.
+pub fn partial() -> ExitCode {
+    ExitCode::from(4)
+}
+
 /// Tells the user something that is not part of the result.
 pub fn note(message: impl Display) {
     writeln!(io::stderr(), "pullproof: {}", printable(&message.to_string())).ok();
@@ -53,9 +58,12 @@ pub fn short_id(id: &str) -> &str {
     crate::text::clipped(id.strip_prefix("sha256:").unwrap_or(id), 12)
 }
 
-/// Aligned columns. The header and each row are made by [`cells`].
-pub fn print_table(header: &[String], rows: &[Vec<String>]) -> io::Result<()> {
-    io::stdout().write_all(Columns::new().lines(Some(header), rows).as_bytes())
+pub fn print_table(
+    header: &[&str],
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl Display>>,
+) -> io::Result<()> {
+    let rows = Vec::from_iter(rows.into_iter().map(cells));
+    io::stdout().write_all(Columns::new().lines(Some(&cells(header)), &rows).as_bytes())
 }
 
 /// Lays rows out a few at a time, for output that has no end. A column only ever widens.

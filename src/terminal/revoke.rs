@@ -3,7 +3,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::output::{cells, note, print_table, short_id};
+use super::output::{heading, note, print_table, short_id};
 use crate::credentials::keyring::logins_missing_from;
 use crate::proto::admin as api;
 
@@ -38,17 +38,17 @@ pub fn note_missed_logins(file: &[u8]) -> bool {
     !missed.is_empty()
 }
 
-pub fn print_images(images: &[api::RevokedImage]) -> io::Result<()> {
-    let header = cells(["REPOSITORY", "ID", "PROOFS", "GRANTS", "AFTERWARDS"]);
-    print_table(&header, &Vec::from_iter(images.iter().map(row)))
+pub fn print_images(images: &[api::RevokedImage], is_dry_run: bool) -> io::Result<()> {
+    heading(if is_dry_run { "Would revoke (dry run):" } else { "Revoked:" })?;
+    print_table(&["REPOSITORY", "ID", "PROOFS", "GRANTS", "AFTERWARDS"], images.iter().map(row))
 }
 
-fn row(image: &api::RevokedImage) -> Vec<String> {
+fn row(image: &api::RevokedImage) -> [String; 5] {
     let afterwards = match &image.still_usable {
         Some(reason) => format!("any pod may still use it: {reason}"),
         None if image.was_preloaded => "restricted, no longer preloaded".into(),
         None => "restricted".into(),
     };
     let [proofs, grants] = [image.proofs, image.grants].map(|count| count.to_string());
-    cells([&image.repositories.join(", "), short_id(&image.id), &proofs, &grants, &afterwards])
+    [image.repositories.join(", "), short_id(&image.id).into(), proofs, grants, afterwards]
 }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use sha2::{Digest as _, Sha256};
+
 use super::*;
 
 /// Only the right bytes fit a digest, what a manifest names is safe in a URL, and no manifest

@@ -45,6 +45,6 @@ impl AllowArgs {
         let action = Action::Allow { namespace, repository: self.repository };
         let (nodes, reason) = (self.nodes.chosen(cluster).await?, Some(self.reason));
         let draft = Store::of(cluster).draft(action, Some(self.period.0)).await?;
-        confirm::give(cluster, &Order { reason, nodes, ..draft }, self.force, self.format).await
+        confirm::give(cluster, &Order { reason, nodes, ..draft }, self.force, *self.format).await
     }
 }

@@ -17,9 +17,8 @@ use crate::plugin::readers::{self, Absence, Absent, Client};
 use crate::plugin::workload;
 use crate::proto::admin as api;
 use crate::terminal::explain::{ONLY_THE_PRESENT, is_refused, print_pod, print_pods_csv};
-use crate::terminal::format::count;
+use crate::terminal::format::{SheetArgs, count};
 use crate::terminal::output::{field, heading, listed};
-use crate::terminal::sheet::SheetArgs;
 
 /// Say why pods may or may not use their images, and how to fix a refusal, or who ran an image
 ///
@@ -71,7 +70,7 @@ impl ExplainArgs {
         self.window.check()?;
         if let Some(image) = self.target.as_deref().filter(|it| self.image || is_image(it)) {
             let search = image.parse().map_err(anyhow::Error::msg)?;
-            return images::explain(cluster, search, self.window, self.output).await;
+            return images::explain(cluster, search, self.window, *self.output).await;
         }
         ensure!(!self.window.is_set(), ONLY_THE_PRESENT);
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
@@ -116,7 +115,7 @@ impl ExplainArgs {
 
         let all = Explained { pods, not_started, absent };
         let csv = || print_pods_csv(all.pods.iter().map(|it| (&*it.node, &it.pod)));
-        self.output.print(&all, || all.print(self.output.format().is_wide()), csv)?;
+        self.output.print_sheet(&all, || all.print(self.output.is_wide()), csv)?;
         all.absent.tell();
         Ok(all.absent.exit_code(!all.pods.iter().any(|it| is_refused(&it.pod))))
     }

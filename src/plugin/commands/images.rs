@@ -11,14 +11,14 @@ use super::report::Report;
 use crate::audit::{Filter, ImageSearch, Window};
 use crate::plugin::cluster::Cluster;
 use crate::plugin::nodes::NodeArgs;
-use crate::plugin::readers::{self, Absent, Answers, Client, partial};
+use crate::plugin::readers::{self, Absent, Answers, Client};
 use crate::policy::NamespacePattern;
 use crate::proto::admin::{self as api, Coverage, Finding, LogFilter};
+use crate::terminal::csv::print_csv;
 use crate::terminal::explain::describe_access;
-use crate::terminal::format::FormatArgs;
-use crate::terminal::output::{field, heading, listed, note, short_id};
+use crate::terminal::format::{Format, SheetArgs};
+use crate::terminal::output::{field, heading, listed, note, partial, short_id};
 use crate::terminal::report::{self, print_coverage, print_uses};
-use crate::terminal::sheet::{SheetArgs, print_csv};
 
 /// List the cached private images, their nodes, and the namespaces that may use them
 ///
@@ -85,8 +85,8 @@ impl ImagesArgs {
 
         let coverage = filter.and(logs.report.coverage.as_ref());
         let listing = Listing { images, uses: None, coverage, absent: &logs.absent };
-        let table = || listing.print_table(self.output.format());
-        self.output.print(&listing, table, || listing.print_csv())?;
+        let table = || listing.print_table(*self.output);
+        self.output.print_sheet(&listing, table, || listing.print_csv())?;
         let gaps = Vec::from_iter(coverage.into_iter().flat_map(|it| &it.gaps));
         gaps.iter().for_each(|gap| note(format_args!("PARTIAL: {}", gap.message)));
         logs.absent.tell();
@@ -99,7 +99,7 @@ pub async fn explain(
     cluster: &Cluster,
     search: ImageSearch,
     window: Window,
-    output: SheetArgs,
+    output: Format,
 ) -> anyhow::Result<ExitCode> {
     let namespace = cluster.namespace.as_deref().map(str::parse).transpose();
     let (namespace, image) = (namespace.map_err(anyhow::Error::msg)?, Some(search.clone()));
@@ -117,10 +117,10 @@ pub async fn explain(
             heading("No node that answered has this image now.")?;
         }
         listing.images.iter().try_for_each(Cached::print)?;
-        print_uses(uses, output.format())?;
-        coverage.map_or(Ok(()), |it| print_coverage(it, output.format()))
+        print_uses(uses, output)?;
+        coverage.map_or(Ok(()), |it| print_coverage(it, output))
     };
-    output.print(&listing, for_people, || report::print_csv(&logs.report))?;
+    output.print_sheet(&listing, for_people, || report::print_csv(&logs.report))?;
     logs.absent.tell();
     Ok(if logs.is_complete() { ExitCode::SUCCESS } else { partial() })
 }
@@ -183,7 +183,7 @@ impl Cached {
 }
 
 impl Listing<'_> {
-    fn print_table(&self, format: FormatArgs) -> io::Result<()> {
+    fn print_table(&self, format: Format) -> io::Result<()> {
         if self.images.is_empty() {
             return heading("No such image is cached on the nodes that answered.");
         }

@@ -66,7 +66,7 @@ impl ModeArgs {
             cluster,
             &Order { reason: self.reason, nodes, ..draft },
             self.force,
-            self.format,
+            *self.format,
         )
         .await
     }
@@ -88,7 +88,7 @@ impl ModeArgs {
             // An earlier reset may not have reached every node.
             let answers = confirm::none_left_over(cluster, &orders).await?;
             let nothing = || heading("No standing order changes the mode.");
-            return confirm::print_withdrawal(&Orders::new(), &answers, self.format, nothing);
+            return confirm::print_withdrawal(&Orders::new(), &answers, *self.format, nothing);
         }
         orders.retain(|_, it| is_mode(it));
         orders.retain(|_, order| order.as_ref().is_ok_and(is_within));
@@ -97,6 +97,6 @@ impl ModeArgs {
             "every order that changes the mode reaches beyond these flags, and is withdrawn only \
              whole; see `kubectl pullproof orders`"
         );
-        confirm::withdraw(cluster, &orders, self.format).await
+        confirm::withdraw(cluster, &orders, *self.format).await
     }
 }

@@ -9,11 +9,11 @@ use crate::orders::{Order, OrderError};
 use crate::plugin::cluster::Cluster;
 use crate::plugin::confirm;
 use crate::plugin::nodes::NodeArgs;
-use crate::plugin::readers::{self, Answers, partial};
+use crate::plugin::readers::{self, Answers};
 use crate::plugin::store::{Orders, Store};
 use crate::proto::admin::{OrderState, OverviewRequest};
 use crate::terminal::format::FormatArgs;
-use crate::terminal::output::{heading, listed, note};
+use crate::terminal::output::{heading, listed, note, partial};
 
 /// List the orders, and how many nodes have carried out each
 #[derive(clap::Args)]
@@ -87,7 +87,7 @@ impl WithdrawArgs {
             let unknown = || format!("there is no order {id:?}; see `kubectl pullproof orders`");
             named.insert(id.clone(), order.with_context(unknown)?);
         }
-        confirm::withdraw(cluster, &named, self.format).await
+        confirm::withdraw(cluster, &named, *self.format).await
     }
 }
 

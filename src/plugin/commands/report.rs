@@ -8,9 +8,9 @@ use crate::audit::Filter;
 use crate::audit::report::merge;
 use crate::plugin::cluster::{Cluster, ClusterArgs};
 use crate::plugin::nodes::NodeArgs;
-use crate::plugin::readers::{self, Absent, Answers, Client, partial};
+use crate::plugin::readers::{self, Absent, Answers, Client};
 use crate::proto::admin::{LogFilter, LogGap, ReportReply};
-use crate::terminal::output::{answer, listed};
+use crate::terminal::output::{answer, listed, partial};
 use crate::terminal::report::{Question, of_logs};
 
 /// List the workloads that were or would be refused, and what ran without proof

@@ -18,11 +18,11 @@ use crate::orders::{Action, Order, Revoke};
 use crate::plugin::cluster::Cluster;
 use crate::plugin::confirm::{self, Receipt};
 use crate::plugin::nodes::NodeArgs;
-use crate::plugin::readers::{self, Answers, Client, partial};
+use crate::plugin::readers::{self, Answers, Client};
 use crate::plugin::store::Store;
 use crate::proto::admin as api;
-use crate::terminal::format::FormatArgs;
-use crate::terminal::output::{heading, listed, note, section};
+use crate::terminal::format::{Format, FormatArgs};
+use crate::terminal::output::{heading, listed, note, partial, section};
 use crate::terminal::revoke::{
     AT_THE_REGISTRY_TOO, note_missed_logins, print_images, read_docker_config,
 };
@@ -137,7 +137,7 @@ impl RevokeArgs {
 
         let answers = answers?;
         let revoked = Revoked::new(Receipt::new(&id, &order, &answers), &answers);
-        format.print(&revoked, || revoked.print(dry_run, format))?;
+        format.print(&revoked, || revoked.print(dry_run, *format))?;
         if let Some(name) = revoke.secret.as_ref().filter(|_| self.docker_config.is_none()) {
             note(format_args!(
                 "copies of what {name} {} are not covered; revoke that with --docker-config",
@@ -267,15 +267,14 @@ impl<'a> Revoked<'a> {
         Self { receipt, images, pods, unlisted, log_gaps }
     }
 
-    fn print(&self, is_dry_run: bool, format: FormatArgs) -> io::Result<()> {
+    fn print(&self, is_dry_run: bool, format: Format) -> io::Result<()> {
         self.receipt.print(format)?;
         heading("")?;
         if self.images.is_empty() {
             let nodes = listed(&self.receipt.confirmed);
             heading(format_args!("No proof or grant matches on the nodes that answered: {nodes}"))?;
         } else {
-            heading(if is_dry_run { "Would revoke (dry run):" } else { "Revoked:" })?;
-            print_images(&self.images)?;
+            print_images(&self.images, is_dry_run)?;
         }
         if !self.pods.is_empty() {
             section(

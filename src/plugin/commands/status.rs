@@ -14,7 +14,7 @@ use crate::plugin::readers::{self, Absent, Answers, Client};
 use crate::plugin::store::{Orders, Store};
 use crate::plugin::values;
 use crate::proto::admin::{self as api, OrderState, ValuesState};
-use crate::terminal::format::{FormatArgs, count};
+use crate::terminal::format::{Format, FormatArgs, count};
 use crate::terminal::mode::describe_mode;
 use crate::terminal::output::{heading, listed, note, section};
 
@@ -73,7 +73,7 @@ impl StatusArgs {
             values::wait(cluster, &self.nodes, self.timeout.0).await?;
         }
         let status = Status::of(cluster, &self.nodes).await?;
-        self.format.print(&status, || status.print(self.format))?;
+        self.format.print(&status, || status.print(*self.format))?;
         if status.has_chart {
             status.absent.tell();
         } else {
@@ -123,7 +123,7 @@ impl Status {
         Self { has_chart: true, nodes, values: <_>::default(), malformed_orders, absent }
     }
 
-    fn print(&self, format: FormatArgs) -> io::Result<()> {
+    fn print(&self, format: Format) -> io::Result<()> {
         let without_answer = |name: &str, state: &str| {
             let mut row = <[String; 10]>::default();
             (row[0], row[3]) = (name.into(), state.into());

@@ -9,7 +9,7 @@ use crate::config::Exception;
 use crate::image::{Repository, RepositoryPattern};
 use crate::policy::{Reason, is_namespace};
 use crate::proto::admin::Finding;
-use crate::terminal::format::{FormatArgs, yaml};
+use crate::terminal::format::{Format, yaml};
 use crate::terminal::output::{listed, note};
 
 /// An exception stands in for credentials, and for nothing else.
@@ -29,7 +29,7 @@ const PREAMBLE: &str = "\
 # image's owner agrees to, and add them to any exceptions that your values have already.
 ";
 
-pub fn print(findings: &[Finding], format: FormatArgs) -> io::Result<()> {
+pub fn print(findings: &[Finding], format: Format) -> io::Result<()> {
     let mut workloads = BTreeMap::<_, BTreeSet<_>>::new();
     for it in findings {
         let is_curable = CURABLE.iter().any(|reason| reason.to_string() == it.reason);

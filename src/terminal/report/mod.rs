@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::format::SheetArgs;
 use super::output::note;
-use super::sheet::SheetArgs;
 use crate::audit::report::{self, Progress};
 use crate::audit::{Filter, ImageSearch, Window};
 use crate::proto::admin::ReportReply;
@@ -48,14 +48,14 @@ impl Question {
 
     /// `whole` is the report with whatever else its JSON holds.
     pub fn print(&self, report: &ReportReply, whole: &impl Serialize) -> io::Result<()> {
-        let format = self.output.format();
+        let format = *self.output;
         if self.exceptions {
             let gaps = report.coverage.iter().flat_map(|it| &it.gaps);
             gaps.for_each(|gap| note(format_args!("PARTIAL: {}", gap.message)));
             return exceptions::print(&report.findings, format);
         }
         let tables = || tables::print_report(report, self.image.is_some(), format);
-        self.output.print(whole, tables, || print_csv(report))
+        self.output.print_sheet(whole, tables, || print_csv(report))
     }
 }
 

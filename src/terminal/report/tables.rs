@@ -5,13 +5,13 @@ use std::io;
 
 use crate::policy::{Outcome, Reason};
 use crate::proto::admin::{Arrival, Coverage, Finding, ReportReply};
-use crate::terminal::format::FormatArgs;
-use crate::terminal::output::{cells, heading, listed, print_table, section, short_id};
+use crate::terminal::format::Format;
+use crate::terminal::output::{heading, listed, print_table, section, short_id};
 
 /// Its name, whether it is shown, and its cell.
 type Column = (&'static str, bool, fn(&Finding) -> String);
 
-pub fn print_report(report: &ReportReply, has_uses: bool, format: FormatArgs) -> io::Result<()> {
+pub fn print_report(report: &ReportReply, has_uses: bool, format: Format) -> io::Result<()> {
     let coverage = report.coverage.clone().unwrap_or_default();
     let caveat = if coverage.complete { "" } else { " But they are incomplete." };
     if coverage.gaps.iter().any(|gap| gap.cause == "empty") {
@@ -35,7 +35,7 @@ pub fn print_report(report: &ReportReply, has_uses: bool, format: FormatArgs) ->
     print_coverage(&coverage, format)
 }
 
-pub fn print_uses(uses: &[Finding], format: FormatArgs) -> io::Result<()> {
+pub fn print_uses(uses: &[Finding], format: Format) -> io::Result<()> {
     if uses.is_empty() {
         return section("No pod in these logs ran this image.");
     }
@@ -44,7 +44,7 @@ pub fn print_uses(uses: &[Finding], format: FormatArgs) -> io::Result<()> {
 }
 
 /// A start also has its credentials, and the first time that it was seen.
-fn print_rows(findings: &[Finding], are_starts: bool, format: FormatArgs) -> io::Result<()> {
+fn print_rows(findings: &[Finding], are_starts: bool, format: Format) -> io::Result<()> {
     let has_clusters = findings.iter().any(|it| it.cluster != findings[0].cluster);
     let columns: [Column; 13] = [
         ("CLUSTER", has_clusters, |it| it.cluster.clone().unwrap_or_default()),
@@ -64,8 +64,8 @@ fn print_rows(findings: &[Finding], are_starts: bool, format: FormatArgs) -> io:
         }),
     ];
     let shown = || columns.iter().filter(|(_, is_shown, _)| *is_shown);
-    let rows = findings.iter().map(|it| cells(shown().map(|(.., cell)| cell(it))));
-    print_table(&cells(shown().map(|(name, ..)| name)), &Vec::from_iter(rows))?;
+    let rows = findings.iter().map(|it| shown().map(|(.., cell)| cell(it)));
+    print_table(&Vec::from_iter(shown().map(|(name, ..)| *name)), rows)?;
     print_remedies(findings)
 }
 
@@ -91,17 +91,10 @@ fn print_arrivals(arrivals: &[Arrival]) -> io::Result<()> {
         return Ok(());
     }
     section("These images look private, and arrived without a pull that pullproof saw:")?;
-    let row = |arrival: &Arrival| {
-        cells([
-            &arrival.image,
-            short_id(&arrival.image_id),
-            &arrival.reason,
-            &arrival.last_seen,
-            &listed(&arrival.nodes),
-        ])
+    let row = |Arrival { image, image_id, reason, last_seen, nodes, .. }| {
+        [image, short_id(&image_id).into(), reason, last_seen, listed(&nodes)]
     };
-    let header = cells(["IMAGE", "ID", "REASON", "ARRIVED", "NODES"]);
-    print_table(&header, &Vec::from_iter(arrivals.iter().map(row)))?;
+    print_table(&["IMAGE", "ID", "REASON", "ARRIVED", "NODES"], arrivals.iter().cloned().map(row))?;
     let advice = [
         (
             Reason::Preloaded,
@@ -122,7 +115,7 @@ fn print_arrivals(arrivals: &[Arrival]) -> io::Result<()> {
     Ok(())
 }
 
-pub fn print_coverage(coverage: &Coverage, format: FormatArgs) -> io::Result<()> {
+pub fn print_coverage(coverage: &Coverage, format: Format) -> io::Result<()> {
     if !coverage.complete {
         section(
             "This answer is PARTIAL, so a pod that it does not name may have run, or been refused:",
@@ -137,31 +130,20 @@ pub fn print_coverage(coverage: &Coverage, format: FormatArgs) -> io::Result<()>
     }
     if format.is_wide() && !coverage.spans.is_empty() {
         heading("")?;
-        let rows = coverage.spans.iter().cloned().map(|it| [it.node, it.from, it.to]);
-        format.table(["NODE", "FIRST LINE", "LAST LINE"], 3, rows)?;
+        let rows = coverage.spans.iter().map(|it| [&it.node, &it.from, &it.to]);
+        print_table(&["NODE", "FIRST LINE", "LAST LINE"], rows)?;
     }
     let time = match (&coverage.from, &coverage.to) {
         (Some(from), Some(to)) => format!("{from} to {to}"),
         _ => "none".to_owned(),
     };
-    let facts = [
-        ("Nodes", format!("{} ({})", coverage.nodes.len(), listed(&coverage.nodes))),
-        ("Time", time),
-        ("Modes", listed(&coverage.modes)),
-        ("Pods", format!("{}, {} with an unknown outcome", coverage.pods, coverage.unknown_pods)),
-        (
-            "Lines",
-            format!(
-                "{} read, {} missing, {} dropped by the daemon, {} unreadable",
-                coverage.lines,
-                coverage.missing_lines,
-                coverage.dropped_lines,
-                coverage.unreadable_lines
-            ),
-        ),
-    ];
-    heading("")?;
-    facts
-        .iter()
-        .try_for_each(|(name, value)| heading(format_args!("{:9}{value}", format!("{name}:"))))
+    let Coverage { nodes, pods, unknown_pods, lines, .. } = coverage;
+    section(format_args!("Nodes:   {} ({})", nodes.len(), listed(nodes)))?;
+    heading(format_args!("Time:    {time}"))?;
+    heading(format_args!("Modes:   {}", listed(&coverage.modes)))?;
+    heading(format_args!("Pods:    {pods}, {unknown_pods} with an unknown outcome"))?;
+    heading(format_args!(
+        "Lines:   {lines} read, {} missing, {} dropped by the daemon, {} unreadable",
+        coverage.missing_lines, coverage.dropped_lines, coverage.unreadable_lines
+    ))
 }

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 
 use crate::plugin::cluster::{Cluster, READ, cannot, list, selecting};
-use crate::terminal::format::{FormatArgs, count};
+use crate::terminal::format::{Format, FormatArgs, count};
 use crate::terminal::output::{answer, heading, listed, note, section};
 use inference::{Borrower, Exposure};
 use uses::{Cache, Tenant};
@@ -81,13 +81,13 @@ impl ScanArgs {
             left_behind,
             cannot_know: CANNOT_KNOW,
         };
-        self.format.print(&scan, || scan.print(self.format))?;
+        self.format.print(&scan, || scan.print(*self.format))?;
         Ok(answer(scan.borrowers.is_empty()))
     }
 }
 
 impl Scan {
-    fn print(&self, format: FormatArgs) -> io::Result<()> {
+    fn print(&self, format: Format) -> io::Result<()> {
         let names = |set: &std::collections::BTreeSet<String>| listed(&Vec::from_iter(set));
         if !self.borrowers.is_empty() {
             heading("These workloads have no pull secret, and seem to run an image on another's:")?;

@@ -52,7 +52,7 @@ impl TailArgs {
         window.check()?;
         let namespace = namespace.transpose().map_err(anyhow::Error::msg)?;
         let filter = LogFilter::from(&Filter { namespace, ..self.filter });
-        let (began, mut printer) = (Timestamp::now(), Printer::new(self.format.output, true));
+        let (began, mut printer) = (Timestamp::now(), Printer::new(*self.format, true));
         let limit = self.lines.or(window.since.is_none().then_some(DEFAULT_LINES));
         let request = TailRequest { filter: Some(filter.clone()), lines: limit, follow: false };
         let backlog = async |mut client: Client, node: &str| {

@@ -1,49 +1,8 @@
-//! `-o` for the answers that people take to a spreadsheet.
+//! Rows that are safe in a spreadsheet.
 
 use std::io::{self, Write};
 
-use serde::Serialize;
-
-use super::format::{Format, FormatArgs};
 use crate::text::printable;
-
-#[derive(Clone, Copy, Debug, clap::Args)]
-pub struct SheetArgs {
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Output,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
-    Table,
-    Wide,
-    Json,
-    Yaml,
-    Csv,
-}
-
-impl SheetArgs {
-    /// CSV has every column, as a wide table has.
-    pub fn format(self) -> FormatArgs {
-        let output = match self.output {
-            Output::Table => Format::Table,
-            Output::Wide | Output::Csv => Format::Wide,
-            Output::Json => Format::Json,
-            Output::Yaml => Format::Yaml,
-        };
-        FormatArgs { output }
-    }
-
-    pub fn print(
-        self,
-        value: &impl Serialize,
-        for_people: impl FnOnce() -> io::Result<()>,
-        as_csv: impl FnOnce() -> io::Result<()>,
-    ) -> io::Result<()> {
-        if self.output == Output::Csv { as_csv() } else { self.format().print(value, for_people) }
-    }
-}
 
 pub fn print_csv<const N: usize>(
     header: [&str; N],
