@@ -1,6 +1,6 @@
 use super::locate::{Locate, Source};
 use crate::proto::admin as api;
-use crate::terminal::csv::print_csv;
+use crate::terminal::csv::{Column, print_csv};
 use crate::terminal::explain::describe_access;
 use crate::terminal::format::{Format, SheetArgs};
 use crate::terminal::output::{listed, section, short_id};
@@ -23,28 +23,28 @@ impl ImagesArgs {
             Source::Daemon(mut daemon) => daemon.images(api::ImagesRequest {}).await?.into_inner(),
             Source::Files(files) => files.images(),
         };
-        let header = ["image", "imageId", "standing", "proofs", "nextExpiry", "why", "mayBeUsedIn"];
-        let row = |it: &api::Image| row(it, &it.id, describe_access(&it.access).join(", "));
-        let csv = || print_csv(header, reply.images.iter().map(row));
+        let csv = || print_csv(&reply.images, &COLUMNS);
         Ok(self.output.print_sheet(&reply, || print(&reply, *self.output), csv)?)
     }
 }
 
-fn row(image: &api::Image, id: &str, access: String) -> [String; 7] {
-    [
-        image.names.first().map_or("<none>", String::as_str).into(),
-        id.into(),
-        image.standing.clone(),
-        image.proofs.len().to_string(),
-        image.next_expiry.clone().unwrap_or_default(),
-        image.why.clone(),
-        access,
-    ]
-}
+const COLUMNS: [Column<api::Image>; 7] = [
+    ("image", |it| it.names.first().map_or("<none>", String::as_str).into()),
+    ("imageId", |it| it.id.clone()),
+    ("standing", |it| it.standing.clone()),
+    ("proofs", |it| it.proofs.len().to_string()),
+    ("nextExpiry", |it| it.next_expiry().into()),
+    ("why", |it| it.why.clone()),
+    ("mayBeUsedIn", |it| describe_access(&it.access).join(", ")),
+];
 
 fn print(reply: &api::ImagesReply, format: Format) -> std::io::Result<()> {
     let header = ["IMAGE", "ID", "STANDING", "PROOFS", "NEXT EXPIRY", "WHY", "MAY BE USED IN"];
-    let row = |it: &api::Image| row(it, short_id(&it.id), listed(&describe_access(&it.access)));
+    let row = |it: &api::Image| {
+        let [name, id, standing, proofs, expiry, why, _] = COLUMNS.map(|(_, cell)| cell(it));
+        let access = listed(&describe_access(&it.access));
+        [name, short_id(&id).into(), standing, proofs, expiry, why, access]
+    };
     format.table(header, 6, reply.images.iter().map(row))?;
     if reply.images.iter().any(|image| image.origin_unknown) {
         section(

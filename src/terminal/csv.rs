@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use crate::text::printable;
 
-pub fn print_csv<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> io::Result<()> {
+/// Its name, and its cell in a row.
+pub type Column<T> = (&'static str, fn(&T) -> String);
+
+pub fn print_csv<T>(rows: &[T], columns: &[Column<T>]) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    writeln!(out, "{}", header.join(","))?;
+    writeln!(out, "{}", Vec::from_iter(columns.iter().map(|(name, _)| *name)).join(","))?;
     for row in rows {
-        writeln!(out, "{}", row.map(|text| cell(&text)).join(","))?;
+        let cells = Vec::from_iter(columns.iter().map(|(_, text)| cell(&text(row))));
+        writeln!(out, "{}", cells.join(","))?;
     }
     out.flush()
 }

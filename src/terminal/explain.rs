@@ -1,6 +1,6 @@
 use std::io;
 
-use super::csv::print_csv;
+use super::csv::{Column, print_csv};
 use super::output::{field, heading, optional_field, section, short_id};
 use crate::policy::Reason;
 use crate::proto::admin as api;
@@ -38,39 +38,22 @@ pub fn print_pod(pod: &api::PodExplanation) -> io::Result<()> {
 pub fn print_pods_csv<'a>(
     pods: impl IntoIterator<Item = (&'a str, &'a api::PodExplanation)>,
 ) -> io::Result<()> {
-    let header = [
-        "namespace",
-        "pod",
-        "node",
-        "container",
-        "image",
-        "verdict",
-        "reason",
-        "why",
-        "replacement",
-        "fix",
+    let rows = pods
+        .into_iter()
+        .flat_map(|(node, pod)| pod.containers.iter().map(move |it| (node, pod, it)));
+    let columns: [Column<(&str, &api::PodExplanation, &api::ContainerExplanation)>; _] = [
+        ("namespace", |(_, pod, _)| pod.namespace.clone()),
+        ("pod", |(_, pod, _)| pod.name.clone()),
+        ("node", |(node, ..)| node.to_string()),
+        ("container", |(.., it)| it.container().into()),
+        ("image", |(.., it)| it.image.clone()),
+        ("verdict", |(.., it)| it.verdict.clone()),
+        ("reason", |(.., it)| it.reason.clone()),
+        ("why", |(.., it)| it.why.clone()),
+        ("replacement", |(.., it)| it.replacement.clone().unwrap_or_default().verdict),
+        ("fix", |(.., it)| it.fix().into()),
     ];
-    let rows = pods.into_iter().flat_map(|(node, pod)| {
-        pod.containers.iter().cloned().map(move |it| {
-            let [container, replacement, fix] =
-                [it.container, it.replacement.map(|it| it.verdict), it.fix]
-                    .map(Option::unwrap_or_default);
-            let [namespace, pod, node] = [&pod.namespace, &pod.name, node].map(String::from);
-            [
-                namespace,
-                pod,
-                node,
-                container,
-                it.image,
-                it.verdict,
-                it.reason,
-                it.why,
-                replacement,
-                fix,
-            ]
-        })
-    });
-    print_csv(header, rows)
+    print_csv(&Vec::from_iter(rows), &columns)
 }
 
 /// Each namespace, with its basis unless that is its own credentials.

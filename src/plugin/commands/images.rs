@@ -14,7 +14,7 @@ use crate::plugin::nodes::NodeArgs;
 use crate::plugin::readers::{self, Absent, Answers, Client};
 use crate::policy::NamespacePattern;
 use crate::proto::admin::{self as api, Coverage, Finding, LogFilter};
-use crate::terminal::csv::print_csv;
+use crate::terminal::csv::{Column, print_csv};
 use crate::terminal::explain::describe_access;
 use crate::terminal::format::{Format, SheetArgs};
 use crate::terminal::output::{field, heading, listed, note, partial, short_id};
@@ -205,16 +205,20 @@ impl Listing<'_> {
 
     /// One row for each namespace that may use an image.
     fn print_csv(&self) -> io::Result<()> {
-        let header = ["image", "imageId", "standing", "namespace", "basis", "nodes", "ranIn"];
         let nobody = [api::Access::default()];
         let rows = self.images.iter().flat_map(|it| {
             let access = if it.access.is_empty() { &nobody[..] } else { &it.access };
-            access.iter().cloned().map(|api::Access { namespace, basis }| {
-                let ran_in = Vec::from_iter(it.ran_in.iter().flatten().cloned()).join(" ");
-                let [image, id, standing] = [it.name(), &it.id, &it.standing].map(String::from);
-                [image, id, standing, namespace, basis, it.nodes.join(" "), ran_in]
-            })
+            access.iter().map(move |access| (it, access))
         });
-        print_csv(header, rows)
+        let columns: [Column<(&Cached, &api::Access)>; _] = [
+            ("image", |(it, _)| it.name().into()),
+            ("imageId", |(it, _)| it.id.clone()),
+            ("standing", |(it, _)| it.standing.clone()),
+            ("namespace", |(_, access)| access.namespace.clone()),
+            ("basis", |(_, access)| access.basis.clone()),
+            ("nodes", |(it, _)| it.nodes.join(" ")),
+            ("ranIn", |(it, _)| Vec::from_iter(it.ran_in.iter().flatten().cloned()).join(" ")),
+        ];
+        print_csv(&Vec::from_iter(rows), &columns)
     }
 }

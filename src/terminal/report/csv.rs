@@ -3,26 +3,7 @@
 use std::io;
 
 use crate::proto::admin::{Arrival, Finding, ReportReply};
-use crate::terminal::sheet;
-
-const HEADER: [&str; 16] = [
-    "list",
-    "cluster",
-    "namespace",
-    "workload",
-    "image",
-    "imageId",
-    "outcome",
-    "reason",
-    "source",
-    "podCount",
-    "firstSeen",
-    "lastSeen",
-    "nodes",
-    "pods",
-    "meaning",
-    "remedy",
-];
+use crate::terminal::csv::{self, Column};
 
 pub fn print_csv(report: &ReportReply) -> io::Result<()> {
     let coverage = report.coverage.clone().unwrap_or_default();
@@ -46,32 +27,31 @@ pub fn print_csv(report: &ReportReply) -> io::Result<()> {
         ("gaps", &gaps),
         ("spans", &spans),
     ];
-    let rows = lists.into_iter().flat_map(|(list, all)| all.iter().map(move |it| row(list, it)));
-    sheet::print_csv(HEADER, rows)
+    let rows = lists.into_iter().flat_map(|(list, all)| all.iter().map(move |it| (list, it)));
+    let columns: [Column<(&str, &Finding)>; _] = [
+        ("list", |(list, _)| list.to_string()),
+        ("cluster", |(_, it)| it.cluster().into()),
+        ("namespace", |(_, it)| it.namespace.clone()),
+        ("workload", |(_, it)| it.workload.clone()),
+        ("image", |(_, it)| it.image.clone()),
+        ("imageId", |(_, it)| it.image_id().into()),
+        ("outcome", |(_, it)| it.outcome.clone()),
+        ("reason", |(_, it)| it.reason.clone()),
+        ("source", |(_, it)| it.source().into()),
+        (
+            "podCount",
+            |(_, it)| if it.pod_count == 0 { "".into() } else { it.pod_count.to_string() },
+        ),
+        ("firstSeen", |(_, it)| it.first_seen.clone()),
+        ("lastSeen", |(_, it)| it.last_seen.clone()),
+        ("nodes", |(_, it)| it.nodes.join(" ")),
+        ("pods", |(_, it)| it.pods.join(" ")),
+        ("meaning", |(_, it)| it.meaning().into()),
+        ("remedy", |(_, it)| it.remedy().into()),
+    ];
+    csv::print_csv(&Vec::from_iter(rows), &columns)
 }
 
 fn arrival(Arrival { cluster, image, image_id, reason, nodes, last_seen }: Arrival) -> Finding {
     Finding { cluster, image, image_id: Some(image_id), reason, nodes, last_seen, ..<_>::default() }
-}
-
-fn row(list: &str, finding: &Finding) -> [String; 16] {
-    let it = finding.clone();
-    [
-        list.into(),
-        it.cluster.unwrap_or_default(),
-        it.namespace,
-        it.workload,
-        it.image,
-        it.image_id.unwrap_or_default(),
-        it.outcome,
-        it.reason,
-        it.source.unwrap_or_default(),
-        if it.pod_count == 0 { String::new() } else { it.pod_count.to_string() },
-        it.first_seen,
-        it.last_seen,
-        it.nodes.join(" "),
-        it.pods.join(" "),
-        it.meaning.unwrap_or_default(),
-        it.remedy.unwrap_or_default(),
-    ]
 }

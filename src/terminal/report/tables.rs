@@ -47,21 +47,19 @@ pub fn print_uses(uses: &[Finding], format: Format) -> io::Result<()> {
 fn print_rows(findings: &[Finding], are_starts: bool, format: Format) -> io::Result<()> {
     let has_clusters = findings.iter().any(|it| it.cluster != findings[0].cluster);
     let columns: [Column; 13] = [
-        ("CLUSTER", has_clusters, |it| it.cluster.clone().unwrap_or_default()),
+        ("CLUSTER", has_clusters, |it| it.cluster().into()),
         ("NAMESPACE", true, |it| it.namespace.clone()),
         ("IMAGE", true, |it| it.image.clone()),
         ("WORKLOAD", true, |it| it.workload.clone()),
         ("PODS", true, |it| it.pod_count.to_string()),
         ("OUTCOME", true, |it| it.outcome.clone()),
         (if are_starts { "BASIS" } else { "REASON" }, true, |it| it.reason.clone()),
-        ("SOURCE", are_starts, |it| it.source.clone().unwrap_or_default()),
+        ("SOURCE", are_starts, |it| it.source().into()),
         ("FIRST SEEN", are_starts, |it| it.first_seen.clone()),
         ("LAST SEEN", true, |it| it.last_seen.clone()),
         ("NODES", format.is_wide(), |it| listed(&it.nodes)),
         ("POD NAMES", format.is_wide(), |it| listed(&it.pods)),
-        ("ID", format.is_wide() && are_starts, |it| {
-            short_id(it.image_id.as_deref().unwrap_or("")).into()
-        }),
+        ("ID", format.is_wide() && are_starts, |it| short_id(it.image_id()).into()),
     ];
     let shown = || columns.iter().filter(|(_, is_shown, _)| *is_shown);
     let rows = findings.iter().map(|it| shown().map(|(.., cell)| cell(it)));
