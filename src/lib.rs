@@ -46,6 +46,8 @@ mod model_test;
 mod orders;
 mod plugin;
 mod policy;
+#[cfg(target_os = "linux")]
+mod process;
 mod proto;
 #[cfg(target_os = "linux")]
 mod rate;

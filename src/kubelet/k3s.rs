@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::process::Process;
 use super::yaml;
 use crate::file_tree::Tree;
+use crate::process::Process;
 
 const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
 const DATA_DIR: &str = "/var/lib/rancher/k3s";
 const PROVIDER_CONFIG: &str = "/var/lib/rancher/credentialprovider/config.yaml";
 
 pub fn kubelet_flags(process: &Process, tree: &Tree) -> Flags {
-    let given = Flags::parse(&process.arguments);
-    let config = given.get("config").or(process.variable("K3S_CONFIG_FILE")).unwrap_or(CONFIG);
+    let given = Flags::parse(&process.command);
+    let variable = |name| process.environment.get(name);
+    let config = given.get("config").or(variable("K3S_CONFIG_FILE")).unwrap_or(CONFIG);
     let config = read_config(&tree.locate(config), None);
     let configured = |key| config.get(key).and_then(Value::as_str);
-    let setting = |key, variable| given.get(key).or(process.variable(variable)).or(configured(key));
+    let setting = |key, name| given.get(key).or(variable(name)).or(configured(key));
 
     let data_dir = process.binary.as_deref().and_then(data_dir_of);
     let data_dir = data_dir.or(setting("data-dir", "K3S_DATA_DIR").map(Path::new));

@@ -5,7 +5,7 @@ mod endpoints;
 mod flags;
 mod k3s;
 mod own_check;
-mod process;
+mod program;
 mod providers;
 mod settings;
 #[cfg(test)]
@@ -22,7 +22,7 @@ pub use endpoints::Endpoints;
 use flags::Flags;
 pub use own_check::OWN_CHECK_BY_DEFAULT;
 use own_check::OwnCheck;
-use process::{Process, Program};
+use program::Program;
 pub use providers::ProviderMatch;
 use providers::Providers;
 pub use settings::PullLimits;
@@ -33,6 +33,7 @@ use crate::credentials::keyring::Keyring;
 use crate::file_tree::Tree;
 use crate::image::Repository;
 use crate::policy::PreloadPolicy;
+use crate::process::Process;
 
 /// For each of reading its files and asking its version. A booting node can be very slow.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -58,11 +59,12 @@ impl Kubelet {
             return None;
         }
         let inspection = tokio::task::spawn_blocking(move || {
-            let process = Process::inspect(pid)?;
-            Some((Self::of_process(&process, Path::new("/")), process))
+            let process = Process::inspect(pid);
+            let program = Program::recognise(&process.command, process.binary.as_deref())?;
+            Some((Self::of_process(pid, program, &process, Path::new("/")), program))
         });
-        let (kubelet, process) = tokio::time::timeout(PATIENCE, inspection).await.ok()?.ok()??;
-        let version = tokio::time::timeout(PATIENCE, process.version()).await.ok().flatten();
+        let (kubelet, program) = tokio::time::timeout(PATIENCE, inspection).await.ok()?.ok()??;
+        let version = tokio::time::timeout(PATIENCE, program.version(pid)).await.ok().flatten();
         Some(Self { version, ..kubelet })
     }
 
@@ -80,19 +82,19 @@ impl Kubelet {
         self.own_check.policy_at(self.version)
     }
 
-    fn of_process(process: &Process, root: &Path) -> Self {
+    fn of_process(pid: i32, program: Program, process: &Process, root: &Path) -> Self {
         let tree = Tree { root: root.to_owned(), cwd: process.cwd.clone() };
-        let flags = match process.program {
-            Program::Kubelet => Flags::parse(&process.arguments),
+        let flags = match program {
+            Program::Kubelet => Flags::parse(&process.command),
             Program::K3s => k3s::kubelet_flags(process, &tree),
         };
         let settings = Settings::read(flags.clone(), tree.clone()).unwrap_or_else(|error| {
             tracing::warn!("assuming that the kubelet has the default pull limits: {error}");
             Settings::of_flags(flags, tree.clone())
         });
-        let home = tree.locate(process.variable("HOME").unwrap_or_default());
+        let home = tree.locate(process.environment.get("HOME").unwrap_or_default());
         Self {
-            pid: process.pid,
+            pid,
             version: None,
             node_name: settings.node_name(),
             kubeconfig: settings.path("kubeconfig"),

@@ -32,14 +32,12 @@ impl Node {
 
     fn run(&self, program: Program, binary: &str, arguments: &str) -> Kubelet {
         let process = Process {
-            pid: 1,
-            program,
-            arguments: arguments.split_whitespace().map(str::to_owned).collect(),
+            command: arguments.split_whitespace().map(str::to_owned).collect(),
             binary: Some(binary.into()),
             cwd: "/srv".into(),
-            environment: vec![("HOME".into(), "/root".into())],
+            environment: crate::process::Environment::parse("HOME=/root"),
         };
-        Kubelet::of_process(&process, self.0.path())
+        Kubelet::of_process(1, program, &process, self.0.path())
     }
 }
 

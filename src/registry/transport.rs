@@ -12,9 +12,10 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use url::Url;
 
-use super::settings::{Environment, Remote, RuntimeRegistryConfig, Scheme};
+use super::settings::{Remote, RuntimeRegistryConfig, Scheme};
 use super::tls;
 use crate::policy::{Diagnosis, Failure};
+use crate::process::Environment;
 
 const MAX_REDIRECTS: usize = 10;
 /// Manifests and tokens are nearly always smaller. What an answer has beyond it comes from the next.

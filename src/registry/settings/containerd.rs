@@ -10,9 +10,9 @@ use super::endpoint::{Endpoint, Role};
 use super::files::{self, entries, string, strings};
 use super::hosts_folder::{HostsFolder, has_authorization};
 use super::password::{self, OwnLogin};
-use super::process::Process;
 use super::remote::{Remote, Tls, split_url};
 use crate::credentials::Credentials;
+use crate::process::Process;
 
 const DEFAULT_CONFIG: &str = "/etc/containerd/config.toml";
 const DEFAULT_ROOTS: &str = "/etc/containerd/certs.d:/etc/docker/certs.d";

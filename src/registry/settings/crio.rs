@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::endpoint::{Endpoint, Role};
 use super::files::{self, entries, string, strings};
 use super::password::{self, OwnLogin};
-use super::process::Process;
 use super::remote::{Remote, Tls, split_url};
+use crate::process::Process;
 
 const CERTIFICATE_ROOTS: [&str; 2] = ["/etc/containers/certs.d", "/etc/docker/certs.d"];
 

@@ -6,7 +6,6 @@ mod endpoint;
 mod files;
 mod hosts_folder;
 mod password;
-mod process;
 mod remote;
 #[cfg(test)]
 mod tests;
@@ -20,12 +19,11 @@ use rustls::pki_types::CertificateDer;
 
 use crate::blocking::off_thread;
 use crate::image::Repository;
+use crate::process::{self, Environment, Process};
 use containerd::Containerd;
 use crio::Crio;
 pub use endpoint::{Endpoint, Manners, Role};
 pub use password::AuthFile;
-pub use process::Environment;
-use process::Process;
 pub use remote::{Remote, Scheme, Tls};
 
 /// Where the runtime keeps its registry settings. Per-host files are read on each use, as

@@ -1,4 +1,4 @@
-//! What `/proc` says of the runtime.
+//! What `/proc` says of the kubelet or the runtime.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,14 +7,18 @@ use std::{env, fs};
 use tokio::net::UnixStream;
 use zeroize::Zeroizing;
 
-/// All that we keep of an environment, beside CRI-O's `CONTAINER*` settings.
+/// All that we keep of an environment, which may hold secrets, beside CRI-O's `CONTAINER*` settings.
 const VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "HOME"];
+const K3S_VARIABLES: [&str; 3] = ["K3S_CONFIG_FILE", "K3S_DATA_DIR", "K3S_NODE_NAME"];
 
 #[derive(Default)]
 pub struct Process {
-    arguments: Vec<String>,
-    cwd: PathBuf,
+    /// With the program's name first.
+    pub command: Vec<String>,
+    /// `None` where we lack the privilege to look.
+    pub binary: Option<PathBuf>,
+    pub cwd: PathBuf,
     pub environment: Environment,
 }
 
@@ -34,17 +38,18 @@ impl Process {
             Zeroizing::new(String::from_utf8_lossy(&bytes).into_owned())
         };
         Self {
-            arguments: read("cmdline").split_terminator('\0').map(str::to_owned).collect(),
-            cwd: fs::read_link(folder.join("cwd")).unwrap_or_default(),
+            command: read("cmdline").split_terminator('\0').map(str::to_owned).collect(),
+            binary: fs::read_link(folder.join("exe")).ok(),
+            cwd: fs::read_link(folder.join("cwd")).unwrap_or_else(|_| "/".into()),
             environment: Environment::parse(&read("environ")),
         }
     }
 
     /// The last value of a flag with one of these names, after one dash or two.
     pub fn flag(&self, names: &[&str]) -> Option<&str> {
-        self.arguments.iter().enumerate().rev().find_map(|(at, argument)| {
+        self.command.iter().enumerate().rev().find_map(|(at, argument)| {
             let flag = argument.strip_prefix('-')?.trim_start_matches('-');
-            let next = self.arguments.get(at + 1).map_or("", String::as_str);
+            let next = self.command.get(at + 1).map_or("", String::as_str);
             let (name, value) = flag.split_once('=').unwrap_or((flag, next));
             names.contains(&name).then_some(value)
         })
@@ -59,7 +64,9 @@ impl Environment {
     /// From `NAME=value` entries that end in NUL.
     pub fn parse(entries: &str) -> Self {
         let is_kept = |name: &str| {
-            name.starts_with("CONTAINER") || VARIABLES.iter().any(|v| v.eq_ignore_ascii_case(name))
+            name.starts_with("CONTAINER")
+                || K3S_VARIABLES.contains(&name)
+                || VARIABLES.iter().any(|v| v.eq_ignore_ascii_case(name))
         };
         let variables = entries.split('\0').filter_map(|entry| entry.split_once('='));
         let kept = variables.filter(|(name, value)| is_kept(name) && !value.is_empty());
