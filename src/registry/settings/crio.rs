@@ -20,22 +20,6 @@ pub struct Crio {
     auth_files: Vec<PathBuf>,
 }
 
-/// One `[[registry]]` table.
-#[derive(Default)]
-struct Registry {
-    location: Option<String>,
-    is_insecure: bool,
-    is_blocked: bool,
-    mirrors: Vec<Mirror>,
-}
-
-struct Mirror {
-    location: String,
-    is_insecure: bool,
-    resolves_tags: bool,
-    resolves_digests: bool,
-}
-
 impl Crio {
     pub fn read(process: &Process) -> Self {
         let given = |flags: &[&str], variable| {
@@ -79,43 +63,41 @@ impl Crio {
 
     /// CRI-O sends a pod's credentials only to the host that the pod named.
     pub fn endpoints(&self, host: &str, path: &str) -> Vec<Endpoint> {
-        let (registries, name, none) =
-            (self.registries(), format!("{host}/{path}"), Registry::default());
+        let (registries, name) = (self.registries(), format!("{host}/{path}"));
         let table_of = |name: &str| {
             let fitting = registries.iter().filter(|(prefix, _)| covers(prefix, name));
-            fitting
-                .max_by_key(|(prefix, _)| prefix.len())
-                .map_or(("", &none), |(prefix, it)| (prefix, it))
+            let longest = fitting.max_by_key(|(prefix, _)| prefix.len());
+            longest.map_or(("", &Value::Null), |(prefix, table)| (prefix, table))
         };
         let (prefix, registry) = table_of(&name);
         let role = if split_url(prefix).0 == host { Role::Mirror } else { Role::CatchAll };
         // A wildcard stands for the whole host.
         let prefix = if prefix.starts_with('*') { host } else { prefix };
-        let endpoint = |location: Option<&str>, is_insecure, role| {
+        let endpoint = |table: &Value, role| {
+            let location = name_in(table, "location");
             let moved = location.map_or(name.clone(), |it| name.replacen(prefix, it, 1));
-            let remote = self.remote(&moved, is_insecure);
+            let remote = self.remote(&moved, table["insecure"] == true);
             let login = self.login_at(split_url(&moved).0, &remote);
             let endpoint = Endpoint { login, ..Endpoint::new(remote, role) };
-            (!table_of(&moved).1.is_blocked).then_some(endpoint)
+            (table_of(&moved).1["blocked"] != true).then_some(endpoint)
         };
-        let mirrors = registry.mirrors.iter().filter_map(|it| {
+        let mirrors = mirrors_of(registry).filter_map(|(mirror_host, table)| {
+            let only = &table["pull-from-mirror"];
             Some(Endpoint {
-                gets_pods_credentials: split_url(&it.location).0 == host,
-                resolves_tags: it.resolves_tags,
-                resolves_digests: it.resolves_digests,
-                ..endpoint(Some(&it.location), it.is_insecure, role)?
+                gets_pods_credentials: mirror_host == host,
+                resolves_tags: only != "digest-only" && registry["mirror-by-digest-only"] != true,
+                resolves_digests: only != "tag-only",
+                ..endpoint(table, role)?
             })
         });
-        let own = endpoint(registry.location.as_deref(), registry.is_insecure, Role::Registry);
-        mirrors.chain(own).collect()
+        mirrors.chain(endpoint(registry, Role::Registry)).collect()
     }
 
     /// Each mirror, with the host that it is set for.
     pub fn mirrors(&self) -> Vec<(String, Remote)> {
-        Vec::from_iter(self.registries().into_iter().flat_map(|(prefix, registry)| {
-            let host = split_url(&prefix).0.to_owned();
-            let remote = |it: Mirror| Remote::new(split_url(&it.location).0, "");
-            registry.mirrors.into_iter().map(move |it| (host.clone(), remote(it)))
+        Vec::from_iter(self.registries().iter().flat_map(|(prefix, registry)| {
+            mirrors_of(registry)
+                .map(|(host, _)| (split_url(prefix).0.into(), Remote::new(host, "")))
         }))
     }
 
@@ -147,45 +129,32 @@ impl Crio {
         tables.flat_map(entries).map(|(key, _)| split_url(key).0.to_owned()).collect()
     }
 
-    /// By prefix. A later file's table replaces an earlier one's.
-    fn registries(&self) -> BTreeMap<String, Registry> {
+    /// The `[[registry]]` tables by prefix. A later file's table replaces an earlier one's.
+    fn registries(&self) -> BTreeMap<String, Value> {
         let mut registries = BTreeMap::new();
-        for file in self.files() {
+        let drop_ins = files::with_extension(&self.drop_in_folder, "conf");
+        for file in [&self.registries_file].into_iter().chain(&drop_ins).map(|it| files::toml(it)) {
             // The format's first version.
             for host in strings(&file["registries"]["insecure"]["registries"]) {
-                let insecure = Registry { is_insecure: true, ..Registry::default() };
-                registries.insert(host.to_owned(), insecure);
+                registries.insert(host.to_owned(), serde_json::json!({"insecure": true}));
             }
             for table in file["registry"].as_array().into_iter().flatten() {
-                let name = |key| string(&table[key]).map(|name| name.trim_end_matches('/'));
-                let Some(prefix) = name("prefix").or(name("location")) else { continue };
-                let mirrors = table["mirror"].as_array().into_iter().flatten();
-                let registry = Registry {
-                    location: name("location").map(str::to_owned),
-                    is_insecure: table["insecure"] == true,
-                    is_blocked: table["blocked"] == true,
-                    mirrors: mirrors.filter_map(|it| mirror(it, table)).collect(),
-                };
-                registries.insert(prefix.to_owned(), registry);
+                let prefix = name_in(table, "prefix").or(name_in(table, "location"));
+                registries.extend(prefix.map(|prefix| (prefix.to_owned(), table.clone())));
             }
         }
         registries
     }
-
-    fn files(&self) -> impl Iterator<Item = Value> {
-        let drop_ins = files::with_extension(&self.drop_in_folder, "conf");
-        [self.registries_file.clone()].into_iter().chain(drop_ins).map(|it| files::toml(&it))
-    }
 }
 
-fn mirror(table: &Value, registry: &Value) -> Option<Mirror> {
-    let only = &table["pull-from-mirror"];
-    Some(Mirror {
-        location: string(&table["location"])?.trim_end_matches('/').to_owned(),
-        is_insecure: table["insecure"] == true,
-        resolves_tags: only != "digest-only" && registry["mirror-by-digest-only"] != true,
-        resolves_digests: only != "tag-only",
-    })
+/// The host and the table of each.
+fn mirrors_of(registry: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let tables = registry["mirror"].as_array().into_iter().flatten();
+    tables.filter_map(|table| Some((split_url(name_in(table, "location")?).0, table)))
+}
+
+fn name_in<'a>(table: &'a Value, key: &str) -> Option<&'a str> {
+    string(&table[key]).map(|name| name.trim_end_matches('/'))
 }
 
 /// A prefix without a port covers every port, as it does in CRI-O.
