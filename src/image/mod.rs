@@ -16,7 +16,7 @@ pub use id::{Digest, ImageId};
 pub use layers::{LayerId, LayerKind, LayerList};
 pub use manifest::{Blob, Manifest};
 pub use pattern::RepositoryPattern;
-pub use reference::{Reference, Repository};
+pub use reference::{Reference, Repository, is_tag};
 pub use stored::Image;
 pub use well_known::looks_public;
 

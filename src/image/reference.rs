@@ -128,7 +128,7 @@ pub(super) fn split_host(name: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn is_tag(tag: &str) -> bool {
+pub fn is_tag(tag: &str) -> bool {
     (1..=MAX_TAG_LENGTH).contains(&tag.len())
         && !tag.starts_with(['.', '-'])
         && tag.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b))

@@ -22,7 +22,7 @@ pub async fn offers(session: &mut Session, name: &str) -> Result<Option<Digest>,
     match head.map(|it| it.headers().get("docker-content-digest").cloned()) {
         Ok(Some(digest)) => Ok(digest.to_str().ok().and_then(|it| it.parse().ok())),
         Err(diagnosis) if diagnosis != Diagnosis::of_http_status(405) => Err(diagnosis),
-        _ => manifest(session, name).await?.map(|_| None).ok_or_else(|| {
+        _ => fetch(session, name.into()).await?.map(|_| None).ok_or_else(|| {
             Diagnosis::new(Failure::Rejected, "the registry's answer is not that manifest")
         }),
     }
@@ -46,55 +46,32 @@ pub async fn offers_both(
     }
 }
 
+/// Goes down from an index, to this node's platform first.
 pub async fn manifest_of(
     session: &mut Session,
     name: String,
     id: ImageId,
 ) -> Result<image::Manifest, Diagnosis> {
-    let mut walk = Walk::from(name);
-    while let Some((manifest, bytes)) = walk.next(session).await? {
+    let mut pending = vec![name];
+    for _ in 0..MAX_MANIFESTS {
+        let Some(name) = pending.pop() else { break };
+        let (mut manifest, bytes) = match fetch(session, name).await {
+            Ok(Some(found)) => found,
+            Err(why) if why.failure != Failure::NotFound => return Err(why),
+            // An index may list platforms that were never copied to this registry.
+            _ => continue,
+        };
         if manifest.has_config(id) || off_thread(move || is_manifest_of_artifact(&bytes, id)).await
         {
-            return Ok(image::Manifest {
-                config: Some(Blob::named(id)),
-                layers: manifest.layers.unwrap_or_default(),
-            });
+            let layers = manifest.layers.unwrap_or_default();
+            return Ok(image::Manifest { config: Some(Blob::named(id)), layers });
         }
+        manifest.manifests.sort_by_key(|child| !child.may_run_here());
+        let children = manifest.manifests.iter().take(MAX_MANIFESTS).rev();
+        pending.extend(children.map(|child| child.digest.to_string()));
     }
-    Err(Diagnosis::new(
-        Failure::BorrowedDigest,
-        "the registry did not serve a manifest of this image",
-    ))
-}
-
-/// Goes down from an index, to this node's platform first.
-struct Walk {
-    pending: Vec<String>,
-    asked: usize,
-}
-
-impl Walk {
-    fn from(name: String) -> Self {
-        Self { pending: vec![name], asked: 0 }
-    }
-
-    async fn next(
-        &mut self,
-        session: &mut Session,
-    ) -> Result<Option<(Manifest, Vec<u8>)>, Diagnosis> {
-        while let Some(name) = self.pending.pop().filter(|_| self.asked < MAX_MANIFESTS) {
-            self.asked += 1;
-            // An index may list platforms that were never copied to this registry.
-            let bytes = if_found(verified(session, &name).await)?.flatten();
-            let read = off_thread(move || bytes.and_then(|it| Some((parse(&it)?, it))));
-            let Some((mut manifest, bytes)) = read.await else { continue };
-            manifest.manifests.sort_by_key(|child| !child.may_run_here());
-            let children = manifest.manifests.iter().take(MAX_MANIFESTS).rev();
-            self.pending.extend(children.map(|child| child.digest.to_string()));
-            return Ok(Some((manifest, bytes)));
-        }
-        Ok(None)
-    }
+    let cause = "the registry did not serve a manifest of this image";
+    Err(Diagnosis::new(Failure::BorrowedDigest, cause))
 }
 
 /// A manifest or an index, Docker's or OCI's.
@@ -135,21 +112,18 @@ impl Descriptor {
     }
 }
 
-async fn manifest(session: &mut Session, name: &str) -> Result<Option<Manifest>, Diagnosis> {
-    let bytes = verified(session, name).await?;
-    Ok(off_thread(move || parse(&bytes?)).await)
+/// `None` if it is no manifest, or if `name` is a digest and the bytes have another.
+async fn fetch(
+    session: &mut Session,
+    name: String,
+) -> Result<Option<(Manifest, Vec<u8>)>, Diagnosis> {
+    let response = session.fetch(Method::GET, "manifests", &name).await?;
+    let bytes = session.transport.read_body(response, MAX_MANIFEST_BYTES).await?;
+    Ok(off_thread(move || fits(&name, &bytes).then(|| parse(&bytes))?.zip(Some(bytes))).await)
 }
 
 fn parse(bytes: &[u8]) -> Option<Manifest> {
     serde_json::from_slice(bytes).ok()
-}
-
-/// `None` if `name` is a digest and the bytes have another.
-async fn verified(session: &mut Session, name: &str) -> Result<Option<Vec<u8>>, Diagnosis> {
-    let response = session.fetch(Method::GET, "manifests", name).await?;
-    let bytes = session.transport.read_body(response, MAX_MANIFEST_BYTES).await?;
-    let name = name.to_owned();
-    Ok(off_thread(move || fits(&name, &bytes).then_some(bytes)).await)
 }
 
 fn fits(name: &str, bytes: &[u8]) -> bool {
@@ -157,11 +131,4 @@ fn fits(name: &str, bytes: &[u8]) -> bool {
     let mut hasher = digest.hasher();
     hasher.update(bytes);
     digest.is_result_of(&*hasher)
-}
-
-fn if_found<T>(result: Result<T, Diagnosis>) -> Result<Option<T>, Diagnosis> {
-    match result {
-        Err(diagnosis) if diagnosis.failure == Failure::NotFound => Ok(None),
-        other => other.map(Some),
-    }
 }

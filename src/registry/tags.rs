@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::content;
 use super::session::Session;
 use crate::blocking::off_thread;
-use crate::image::Digest;
+use crate::image::{Digest, is_tag};
 use crate::policy::{Diagnosis, Failure};
 
 const MAX_KNOWN_TAGS: usize = 3;
@@ -27,6 +27,7 @@ pub async fn offers_any(session: &mut Session, known: Vec<String>) -> Result<(),
         other => other?,
     };
     // The list alone proves nothing: some registries show it to those who may not pull.
+    // The host chose its text, which becomes part of a URL.
     match listed.iter().find(|tag| is_tag(tag) && !known.contains(tag)) {
         Some(tag) => content::offers(session, tag).await.map(drop),
         None => Err(Diagnosis::of_http_status(404)),
@@ -60,12 +61,4 @@ async fn listed(session: &mut Session) -> Result<Vec<String>, Diagnosis> {
     let body = session.transport.read_body(response, MAX_LIST_BYTES).await?;
     let list = off_thread(move || serde_json::from_slice::<List>(&body).ok()).await;
     Ok(list.map(|list| list.tags).unwrap_or_default())
-}
-
-/// The host chose this text, and it becomes part of a URL.
-fn is_tag(text: &str) -> bool {
-    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    text.len() <= 128
-        && text.starts_with(is_word)
-        && text.chars().all(|c| is_word(c) || matches!(c, '.' | '-'))
 }

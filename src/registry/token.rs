@@ -70,7 +70,7 @@ fn token_request(
     let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
     let mut realm = realm.ok_or_else(|| rejected("the registry names no token service"))?;
     let service = parameters.get("service").map(|service| ("service", service));
-    let own_scope = format!("repository:{}:pull", transport.repository_path());
+    let own_scope = format!("repository:{}:pull", transport.repository_path);
     let asked = parameters.get("scope").into_iter().flat_map(|scopes| scopes.split_whitespace());
     let scopes: BTreeSet<&str> = asked.chain([own_scope.as_str()]).collect();
 

@@ -29,7 +29,7 @@ pub struct Transport {
     base: Url,
     /// The same without TLS, while that is still an option.
     plain_base: Option<Url>,
-    repository_path: String,
+    pub repository_path: String,
     mirrored_host: Option<String>,
     first_byte_within: Duration,
     large_answers: Arc<Semaphore>,
@@ -74,16 +74,13 @@ impl Transport {
         let client = builder
             .build()
             .map_err(|_| Diagnosis::new(Failure::Outage, "the HTTP client cannot be set up"))?;
-        let (repository_path, mirrored_host) =
-            (remote.repository_path.clone(), remote.mirrored_host.clone());
-        let first_byte_within = config.manners().first_byte_within;
         Ok(Self {
             client,
             base,
             plain_base,
-            repository_path,
-            mirrored_host,
-            first_byte_within,
+            repository_path: remote.repository_path.clone(),
+            mirrored_host: remote.mirrored_host.clone(),
+            first_byte_within: config.manners().first_byte_within,
             large_answers,
         })
     }
@@ -97,10 +94,6 @@ impl Transport {
             url.query_pairs_mut().append_pair("ns", host);
         }
         url
-    }
-
-    pub fn repository_path(&self) -> &str {
-        &self.repository_path
     }
 
     /// For a repository beside this one that does not exist.
