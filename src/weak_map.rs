@@ -5,13 +5,9 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 /// Hands out one shared value for each key, which lives for as long as someone holds it.
+#[derive(educe::Educe)]
+#[educe(Default(bound = false))]
 pub struct WeakMap<K, V>(Mutex<HashMap<K, Weak<V>>>);
-
-impl<K, V> Default for WeakMap<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
 
 impl<K: Eq + Hash, V> WeakMap<K, V> {
     pub fn get_or(&self, key: K, create: impl FnOnce() -> V) -> Arc<V> {

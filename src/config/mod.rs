@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use educe::Educe;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -33,21 +34,29 @@ use crate::policy::{
 };
 
 /// Every setting. `docs/configuration.md` describes each.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Educe)]
+#[educe(Default)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Config {
+    #[educe(Default = Endpoint("/run/pullproof/pullproof.sock".into()))]
     pub listen: Endpoint,
     pub runtime_endpoint: Option<Endpoint>,
     pub image_endpoint: Option<Endpoint>,
+    #[educe(Default = "/var/lib/pullproof")]
     pub state_dir: PathBuf,
+    #[educe(Default = "/var/log/pullproof/audit.log")]
     pub audit_log: PathBuf,
+    #[educe(Default = ByteSize(100 << 20))]
     pub audit_log_max_size: ByteSize,
+    #[educe(Default = 5)]
     pub audit_log_max_files: u32,
     #[serde(deserialize_with = "metrics_address::deserialize")]
     pub metrics_address: Option<SocketAddr>,
     pub node_name: Option<String>,
     pub cluster_name: Option<String>,
+    #[educe(Default = KubeconfigChoice::Auto)]
     pub kubeconfig: KubeconfigChoice,
+    #[educe(Default = true)]
     pub pod_events: bool,
     pub kubelet_version: Option<Version>,
     pub mode: Mode,
@@ -55,10 +64,13 @@ pub struct Config {
     pub audit_namespaces: Vec<NamespacePattern>,
     pub policy: PreloadPolicy,
     pub allowlist: Vec<RepositoryPattern>,
+    #[educe(Default = vec!["kube-system".parse().expect("a valid namespace")])]
     pub exempt_namespaces: Vec<NamespacePattern>,
     pub exempt_images: Vec<RepositoryPattern>,
     pub exceptions: Vec<Exception>,
+    #[educe(Default = Period::hours(24))]
     pub recheck_period: Period,
+    #[educe(Default = Period::hours(7 * 24))]
     pub outage_grace: Period,
     pub recheck_restarts: bool,
     pub verify: Verify,
@@ -68,49 +80,11 @@ pub struct Config {
     pub trusted_registries: Vec<Host>,
     pub mirrors: BTreeMap<Host, MirrorKind>,
     pub revocations: Vec<Revocation>,
+    #[educe(Default = vec!["/var/lib/kubelet/pods".into(), "/var/log/pods".into()])]
     pub kubelet_dirs: Vec<PathBuf>,
+    #[educe(Default = "/etc/crio/auth")]
     pub crio_auth_dir: PathBuf,
     pub on_failure: Option<OnFailure>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            listen: Endpoint("/run/pullproof/pullproof.sock".into()),
-            runtime_endpoint: None,
-            image_endpoint: None,
-            state_dir: "/var/lib/pullproof".into(),
-            audit_log: "/var/log/pullproof/audit.log".into(),
-            audit_log_max_size: ByteSize(100 << 20),
-            audit_log_max_files: 5,
-            metrics_address: None,
-            node_name: None,
-            cluster_name: None,
-            kubeconfig: KubeconfigChoice::Auto,
-            pod_events: true,
-            kubelet_version: None,
-            mode: Mode::default(),
-            enforce_namespaces: Vec::new(),
-            audit_namespaces: Vec::new(),
-            policy: PreloadPolicy::default(),
-            allowlist: Vec::new(),
-            exempt_namespaces: vec!["kube-system".parse().expect("a valid namespace")],
-            exempt_images: Vec::new(),
-            exceptions: Vec::new(),
-            recheck_period: Period::hours(24),
-            outage_grace: Period::hours(7 * 24),
-            recheck_restarts: false,
-            verify: Verify::default(),
-            verify_layers: None,
-            registries: BTreeMap::new(),
-            trusted_registries: Vec::new(),
-            mirrors: BTreeMap::new(),
-            revocations: Vec::new(),
-            kubelet_dirs: vec!["/var/lib/kubelet/pods".into(), "/var/log/pods".into()],
-            crio_auth_dir: "/etc/crio/auth".into(),
-            on_failure: None,
-        }
-    }
 }
 
 impl Config {

@@ -1,6 +1,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use derive_more::{Debug, Display, From};
 use sha2::digest::DynDigest;
 use sha2::{Sha256, Sha384, Sha512};
 
@@ -8,9 +9,7 @@ use super::ParseError;
 use crate::text::serde_as_string;
 
 /// The SHA-256 of an image's config. containerd spells it `sha256:<hex>`, CRI-O as bare hex.
-#[derive(
-    Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display, derive_more::Debug,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Debug, From)]
 #[display("sha256:{}", self.hex())]
 #[debug("{self}")]
 pub struct ImageId([u8; 32]);
@@ -22,12 +21,6 @@ impl ImageId {
 
     pub(super) fn prefix(&self) -> u64 {
         u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
-    }
-}
-
-impl From<[u8; 32]> for ImageId {
-    fn from(sha256: [u8; 32]) -> Self {
-        Self(sha256)
     }
 }
 
@@ -47,7 +40,7 @@ impl FromStr for ImageId {
 serde_as_string!(ImageId);
 
 /// The digest of a manifest or an index, such as `sha256:<hex>`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
 pub struct Digest(Arc<str>);
 
 impl Digest {

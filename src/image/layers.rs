@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use derive_more::{Debug, Display, From};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -13,9 +14,7 @@ use crate::text::serde_as_string;
 const MAX_LAYERS: usize = 512;
 
 /// The SHA-256 by which a runtime finds a layer in its cache.
-#[derive(
-    Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display, derive_more::Debug,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Debug, From)]
 #[debug("{self}")]
 pub struct LayerId(ImageId);
 
@@ -76,12 +75,6 @@ impl LayerId {
 impl From<Sha256> for LayerId {
     fn from(hash: Sha256) -> Self {
         Self(<[u8; 32]>::from(hash.finalize()).into())
-    }
-}
-
-impl From<ImageId> for LayerId {
-    fn from(id: ImageId) -> Self {
-        Self(id)
     }
 }
 

@@ -18,17 +18,10 @@ pub trait Text: Deref<Target = str> + Default {}
 impl Text for String {}
 impl Text for Borrowed<'_> {}
 
-#[derive(Default, Hash, Deserialize)]
+#[derive(Default, Hash, Deserialize, derive_more::Deref)]
+#[deref(forward)]
 #[serde(transparent)]
 pub struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Deref for Borrowed<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
 
 /// A line as read. Its words stay text, since a later version may know more of them.
 #[derive(Clone, Debug, Deserialize)]

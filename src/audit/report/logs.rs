@@ -10,6 +10,7 @@ use crate::audit::read::{Borrowed, Line, Window};
 use crate::policy::{Mode, Reason};
 
 /// One for each series and name of a node. Lines without numbers are one series.
+#[derive(Default)]
 pub struct Logs {
     logs: Table<Log>,
     /// The log of the last line in this file, if that line may bear the host's name.
@@ -43,10 +44,6 @@ pub struct Log {
 pub struct NodeLog(Vec<Log>);
 
 impl Logs {
-    pub fn new() -> Self {
-        Self { logs: Table::new(), last_early: None }
-    }
-
     pub fn begin_file(&mut self) {
         self.last_early = None;
     }

@@ -92,10 +92,8 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn new(filter: &'a Filter) -> Self {
-        let (hasher, arrivals, survey) = Default::default();
-        let (kinds, workloads, logs, steps) =
-            (Table::new(), Table::new(), Logs::new(), Steps::new());
-        Self { filter, hasher, kinds, workloads, logs, steps, arrivals, survey }
+        let (hasher, kinds, workloads, logs, arrivals, survey) = Default::default();
+        Self { filter, hasher, kinds, workloads, logs, steps: Steps::new(), arrivals, survey }
     }
 
     fn add(&mut self, line: &Line<Borrowed<'_>>) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::io::{self, BufWriter, Read, Seek, Write};
 
+use educe::Educe;
 use tempfile::SpooledTempFile;
 
 const PARTS: usize = 64;
@@ -89,6 +90,8 @@ fn explained(error: io::Error) -> io::Error {
 }
 
 /// Holds once what many lines share.
+#[derive(Educe)]
+#[educe(Default(bound = false))]
 pub struct Table<T> {
     pub items: Vec<T>,
     positions: HashMap<u64, u32>,
@@ -96,10 +99,6 @@ pub struct Table<T> {
 }
 
 impl<T> Table<T> {
-    pub fn new() -> Self {
-        Self { items: Vec::new(), positions: HashMap::new(), hasher: RandomState::new() }
-    }
-
     pub fn position(&mut self, key: impl Hash, make: impl FnOnce() -> T) -> u32 {
         *self.positions.entry(self.hasher.hash_one(key)).or_insert_with(|| {
             self.items.push(make());

@@ -3,9 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::marker::PhantomData;
 
-use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use zeroize::Zeroizing;
 
@@ -77,12 +76,12 @@ struct Config {
 impl Fields for Config {
     fn read<'de, M: MapAccess<'de>>(&mut self, name: String, map: &mut M) -> Result<(), M::Error> {
         match name.to_ascii_lowercase().as_str() {
-            "auths" => match value::<Object<Auths>, M>(map)? {
+            "auths" => match map.next_value::<Option<Object<Auths>>>()? {
                 Some(Object(more)) => self.auths.0.extend(more.0),
                 None => self.auths.0.clear(),
             },
-            "httpheaders" => drop(value::<BTreeMap<String, Option<Text>>, M>(map)?),
-            _ => drop(value::<IgnoredAny, M>(map)?),
+            "httpheaders" => drop(map.next_value::<Option<BTreeMap<String, Option<Text>>>>()?),
+            _ => drop(map.next_value::<IgnoredAny>()?),
         }
         Ok(())
     }
@@ -131,9 +130,9 @@ impl Fields for Login {
             "password" => &mut self.password,
             "auth" => &mut self.auth,
             "email" => &mut self.email,
-            _ => return value::<IgnoredAny, M>(map).map(drop),
+            _ => return map.next_value::<IgnoredAny>().map(drop),
         };
-        if let Some(text) = value(map)? {
+        if let Some(text) = map.next_value()? {
             *field = text;
         }
         Ok(())
@@ -141,10 +140,6 @@ impl Fields for Login {
 }
 
 type Text = Zeroizing<String>;
-
-fn value<'de, T: DeserializeOwned, M: MapAccess<'de>>(map: &mut M) -> Result<Option<T>, M::Error> {
-    map.next_value()
-}
 
 /// Takes in an object's fields one by one, in the order written.
 trait Fields: Default {
@@ -156,28 +151,25 @@ struct Object<T>(T);
 
 impl<'de, T: Fields> Deserialize<'de> for Object<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ObjectVisitor(PhantomData)).map(Self)
+        deserializer.deserialize_any(Self(T::default()))
     }
 }
 
-struct ObjectVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Fields> Visitor<'de> for ObjectVisitor<T> {
-    type Value = T;
+impl<'de, T: Fields> Visitor<'de> for Object<T> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_unit<E>(self) -> Result<T, E> {
-        Ok(T::default())
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<T, M::Error> {
-        let mut object = T::default();
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some(name) = map.next_key()? {
-            object.read(name, &mut map)?;
+            self.0.read(name, &mut map)?;
         }
-        Ok(object)
+        Ok(self)
     }
 }

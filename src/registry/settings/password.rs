@@ -1,6 +1,5 @@
 //! The passwords in the runtime's own settings.
 
-use std::fmt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -44,17 +43,13 @@ impl OwnLogin {
 }
 
 /// One of CRI-O's auth files.
+#[derive(derive_more::Debug)]
+#[debug("AuthFile")]
 pub struct AuthFile(pub Zeroizing<Vec<u8>>);
 
 impl AuthFile {
     pub fn login_at(&self, remote: &Remote) -> Option<Credentials> {
         login_in(&serde_json::from_slice(&self.0).ok()?, remote)
-    }
-}
-
-impl fmt::Debug for AuthFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("AuthFile")
     }
 }
 
