@@ -54,20 +54,6 @@ impl Filter {
             && self.secret.as_ref().is_none_or(|secret| is_from(secret, line))
             && (self.auth_hashes.is_empty() || self.auth_hashes.iter().any(|it| it.matches(line)))
     }
-
-    /// A quick look at a line's bytes, to spare parsing most of a log in which little matches.
-    pub(super) fn prefilter(&self) -> Prefilter {
-        let pod = self.pod.as_deref().and_then(|pod| pod.rsplit('/').next()).map(str::to_owned);
-        let namespace = self.namespace.as_ref().map(ToString::to_string);
-        let outcomes = self.outcomes.iter().map(ToString::to_string).collect();
-        let mut choices = Vec::from([pod, namespace].map(Vec::from_iter));
-        choices.push(outcomes);
-        choices.push(self.auth_hashes.iter().map(|hash| hash.0.clone()).collect());
-        // Other characters may be a glob's, or be escaped in the line.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        choices.retain(|words| !words.is_empty() && words.concat().chars().all(is_plain));
-        Prefilter(choices)
-    }
 }
 
 impl From<&Filter> for LogFilter {
@@ -83,18 +69,6 @@ impl From<&Filter> for LogFilter {
             auth_hashes: filter.auth_hashes.iter().map(ToString::to_string).collect(),
             lists_uses: filter.lists_uses,
         }
-    }
-}
-
-/// Lists of words. A line that a filter accepts holds one word of each list.
-pub(super) struct Prefilter(Vec<Vec<String>>);
-
-impl Prefilter {
-    /// Never true of a line that looks torn, which is to be reported.
-    pub fn rules_out(&self, line: &[u8]) -> bool {
-        let lacks = |text: &str, words: &[String]| !words.iter().any(|word| text.contains(word));
-        line.ends_with(b"}\n")
-            && str::from_utf8(line).is_ok_and(|text| self.0.iter().any(|words| lacks(text, words)))
     }
 }
 

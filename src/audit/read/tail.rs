@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use super::backward::Backward;
 use super::files::{Lines, LogFile};
-use super::filter::Prefilter;
 use super::line::{Borrowed, LineImage};
 use super::numbering::{Hole, Numbering};
 use super::{Filter, Line, gzip};
@@ -20,10 +19,10 @@ const BATCH_LINES: usize = 1000;
 /// The offset in a packed file of which nothing more is wanted.
 const DONE: u64 = u64::MAX;
 
+#[derive(Default)]
 pub struct Tail {
     log: PathBuf,
     filter: Filter,
-    prefilter: Prefilter,
     /// Held open, so that one that is removed or compressed can still be read to its end.
     files: Vec<LogFile>,
     offsets: HashMap<Option<u64>, u64>,
@@ -84,19 +83,8 @@ impl Tail {
         lookback: Lookback,
         will_follow: bool,
     ) -> io::Result<Self> {
-        let (files, prefilter) = (LogFile::open_family(log)?, filter.prefilter());
-        let (log, (offsets, unpacking, numbering, told)) = (log.into(), Default::default());
-        let mut tail = Self {
-            log,
-            filter,
-            prefilter,
-            files,
-            offsets,
-            unpacking,
-            will_follow,
-            numbering,
-            told,
-        };
+        let (log, files) = (log.into(), LogFile::open_family(log)?);
+        let mut tail = Self { log, filter, files, will_follow, ..Self::default() };
         if let Some(search) = &mut tail.filter.image {
             let mut images = HashSet::new();
             skim(&tail.files, |line| images.extend(line.image.as_ref().map(LineImage::owned)))?;
@@ -155,20 +143,10 @@ impl Tail {
         {
             return Ok(offsets);
         }
-        let (mut found, mut bytes, mut old_in_a_row) = (0, 0, 0);
-        let mut counted = Numbering::default();
+        let (mut search, mut counted) = (Search::default(), Numbering::default());
         for (index, file) in self.files.iter().rev().enumerate() {
             if file.is_packed {
-                let is_enough = found == lookback.lines
-                    || bytes > lookback.bytes
-                    || old_in_a_row >= OLD_LINES_TO_STOP;
-                let scan = match is_enough {
-                    true => Scan::default(),
-                    false => self.scan_packed(file, lookback.lines - found)?,
-                };
-                (found, bytes) = (found + scan.found, bytes.saturating_add(scan.bytes));
-                old_in_a_row = OLD_LINES_TO_STOP.min(old_in_a_row + scan.old);
-                offsets.insert(file.fingerprint, scan.start.unwrap_or(DONE));
+                offsets.insert(file.fingerprint, self.search_packed(file, &mut search, lookback)?);
                 continue;
             }
             let end = file.length()?;
@@ -181,20 +159,19 @@ impl Tail {
                     start = offset;
                     continue;
                 }
-                bytes += text.len();
-                if found == lookback.lines
-                    || bytes > lookback.bytes
-                    || old_in_a_row == OLD_LINES_TO_STOP
-                {
+                search.bytes += text.len();
+                if search.is_over(lookback) {
                     break;
                 }
                 start = offset;
-                match self.parse_unless_ruled_out(&text) {
+                match Line::borrowing(&text) {
                     Some(line) if self.filter.accepts(&line) && counted.is_new(&line) => {
-                        (found, old_in_a_row) = (found + 1, 0);
+                        (search.found, search.old_in_a_row) = (search.found + 1, 0);
                     }
-                    Some(line) if self.filter.window.is_too_old(line.time) => old_in_a_row += 1,
-                    Some(_) => old_in_a_row = 0,
+                    Some(line) if self.filter.window.is_too_old(line.time) => {
+                        search.old_in_a_row += 1
+                    }
+                    Some(_) => search.old_in_a_row = 0,
                     None => {}
                 }
             }
@@ -203,35 +180,33 @@ impl Tail {
         Ok(offsets)
     }
 
-    fn parse_unless_ruled_out<'a>(&self, text: &'a [u8]) -> Option<Line<Borrowed<'a>>> {
-        // Only a parsed line tells that the time to stop has come.
-        let is_ruled_out = self.filter.window.since.is_none() && self.prefilter.rules_out(text);
-        (!is_ruled_out).then(|| Line::borrowing(text))?
-    }
-
-    /// Finds the last `wanted` matching lines from the front.
-    fn scan_packed(&self, file: &LogFile, wanted: usize) -> io::Result<Scan> {
-        let (mut lines, mut scan) = (file.lines_from(0)?, Scan::default());
-        let mut starts = VecDeque::new();
-        loop {
-            let raw = match lines.next_line() {
-                Ok(Some(raw)) => raw,
-                Ok(None) => break,
-                Err(error) if gzip::is_damage(&error) => break,
-                Err(error) => return Err(error),
-            };
-            match self.parse_unless_ruled_out(raw.text) {
+    /// Finds, from the front, where the matching lines that are still wanted begin.
+    fn search_packed(
+        &self,
+        file: &LogFile,
+        search: &mut Search,
+        lookback: Lookback,
+    ) -> io::Result<u64> {
+        if search.is_over(lookback) {
+            return Ok(DONE);
+        }
+        let (mut lines, wanted) = (file.lines_from(0)?, lookback.lines - search.found);
+        let (mut starts, mut offset) = (VecDeque::new(), 0);
+        // Damage is reported when the lines are shown.
+        while let Ok(Some(raw)) = lines.next_line() {
+            match Line::borrowing(raw.text) {
                 Some(line) if self.filter.accepts(&line) => {
-                    starts.push_back(scan.bytes as u64);
+                    starts.push_back(offset);
                     starts.drain(..starts.len().saturating_sub(wanted));
                 }
-                Some(line) if self.filter.window.is_too_old(line.time) => scan.old += 1,
+                Some(line) if self.filter.window.is_too_old(line.time) => search.old_in_a_row += 1,
                 _ => {}
             }
-            scan.bytes += raw.length as usize;
+            offset += raw.length;
         }
-        let start = starts.front().copied().filter(|_| starts.len() == wanted).or(Some(0));
-        Ok(Scan { start, found: starts.len(), ..scan })
+        search.found += starts.len();
+        search.bytes += offset as usize;
+        Ok(if starts.len() == wanted { starts[0] } else { 0 })
     }
 
     fn read_held_files(&mut self) -> io::Result<Vec<Item>> {
@@ -326,13 +301,18 @@ impl Sieve<'_> {
     }
 }
 
-/// What a pass over a packed file found.
+/// How far the search from the end has come.
 #[derive(Default)]
-struct Scan {
-    start: Option<u64>,
+struct Search {
     found: usize,
     bytes: usize,
-    old: usize,
+    old_in_a_row: usize,
+}
+
+impl Search {
+    fn is_over(&self, Lookback { lines, bytes }: Lookback) -> bool {
+        self.found == lines || self.bytes > bytes || self.old_in_a_row >= OLD_LINES_TO_STOP
+    }
 }
 
 #[cfg(test)]
