@@ -147,7 +147,7 @@ pub fn audit_line(input: &[u8], scratch: &Path) {
         assert_printable(&shown);
         assert_eq!(Line::parse(shown.as_bytes()).unwrap().pod, line.pod);
     }
-    match report::of(&[save(input, scratch, "audit.log")], &Filter::default(), &mut drop) {
+    match report::of(&[save(input, scratch, "audit.log")], &Filter::default(), &mut |_, _| {}) {
         // It is unpacked, or read as UTF-16.
         _ if matches!(input, [0x1f, 0x8b, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {}
         Ok(report) => assert!(report.coverage.unwrap().lines <= lines.len() as u64),

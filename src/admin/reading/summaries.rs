@@ -21,7 +21,7 @@ pub fn report(
     if let Some((search, id)) = filter.image.as_mut().zip(cached) {
         search.add_id(&id.to_string());
     }
-    audit::report::of(&[log.into()], &filter, &mut drop)
+    audit::report::of(&[log.into()], &filter, &mut |_, _| {})
 }
 
 /// The pods that the matching lines let in.

@@ -27,24 +27,28 @@ use history::{History, Stage};
 use kind::Kind;
 use logs::Logs;
 pub use merge::merge;
-pub use sources::Progress;
 use steps::{Step, Steps, Table};
 
 const NO_WORKLOAD: u32 = u32::MAX;
 
-/// Each of `logs` is a log with its rotated files, a folder of logs, or `-`.
+/// Each of `logs` is a log with its rotated files, a folder of logs, or `-`. `on_progress` gets the
+/// bytes read so far, and their total if that is known.
 pub fn of(
     logs: &[PathBuf],
     filter: &Filter,
-    on_progress: &mut dyn FnMut(Progress),
+    on_progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> io::Result<ReportReply> {
     let paths = sources::find(logs)?;
-    let (mut tally, mut meter) = (Tally::new(filter), sources::Meter::new(&paths, on_progress));
+    let (mut tally, total, mut done) = (Tally::new(filter), sources::size_of(&paths), 0);
+    let mut count = |bytes| {
+        done += bytes;
+        on_progress(done, total);
+    };
     let (mut has_audit_lines, mut whole_files) = (false, 0);
     for path in &paths {
         tally.logs.begin_file();
         let mut read = || {
-            let mut lines = Forward::new(meter.open(path)?);
+            let mut lines = Forward::new(sources::open(path, &mut count)?);
             while let Some(raw) = lines.next_line()? {
                 let Some(line) = Line::borrowing(raw.text) else {
                     tally.survey.coverage.unreadable_lines += u64::from(!raw.is_blank());

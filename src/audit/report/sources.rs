@@ -21,44 +21,27 @@ pub fn find(logs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// How many bytes have been read, as they are stored.
-#[derive(Clone, Copy)]
-pub struct Progress {
-    pub read: u64,
-    /// `None` where one of the logs is a pipe.
-    pub total: Option<u64>,
+/// How many bytes they have as they are stored. `None` where one of them is a pipe.
+pub fn size_of(paths: &[PathBuf]) -> Option<u64> {
+    paths
+        .iter()
+        .map(|path| Some(fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len()))
+        .sum()
 }
 
-/// Opens the files, and tells how far the reading has come.
-pub struct Meter<'a> {
-    progress: Progress,
-    on_progress: &'a mut dyn FnMut(Progress),
+/// `count` is told of each batch of stored bytes.
+pub fn open<'a>(path: &Path, count: &'a mut dyn FnMut(u64)) -> io::Result<impl Read + use<'a>> {
+    let file: Box<dyn Read> =
+        if path == STDIN { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    // PowerShell saves what it is piped as UTF-16.
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(unpacked(Counted(file, count))?))
 }
 
-struct Metered<'a, 'b>(Box<dyn Read>, &'a mut Meter<'b>);
+struct Counted<'a>(Box<dyn Read>, &'a mut dyn FnMut(u64));
 
-impl<'b> Meter<'b> {
-    pub fn new(paths: &[PathBuf], on_progress: &'b mut dyn FnMut(Progress)) -> Self {
-        let size = |path| Some(fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len());
-        Self { progress: Progress { read: 0, total: paths.iter().map(size).sum() }, on_progress }
-    }
-
-    pub fn open<'a>(&'a mut self, path: &Path) -> io::Result<impl Read + use<'a, 'b>> {
-        let file: Box<dyn Read> =
-            if path == STDIN { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        // PowerShell saves what it is piped as UTF-16.
-        Ok(DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .build(unpacked(Metered(file, self))?))
-    }
-}
-
-impl Read for Metered<'_, '_> {
+impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (length, meter) = (self.0.read(buffer)?, &mut *self.1);
-        meter.progress.read += length as u64;
-        (meter.on_progress)(meter.progress);
-        Ok(length)
+        self.0.read(buffer).inspect(|length| self.1(*length as u64))
     }
 }
 

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::AuditSettings;
 use super::stream::Stream;
-use crate::audit::cannot;
+use crate::audit::{Line, cannot};
 
 const OWNER_ONLY: u32 = 0o600;
 
@@ -115,20 +115,12 @@ impl LogFile {
     }
 
     fn oldest_kept(&self) -> Option<Timestamp> {
-        #[derive(serde::Deserialize)]
-        struct Line {
-            time: Timestamp,
-        }
-
         let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
         let oldest = path.with_added_extension(self.max_files.to_string());
         let file =
             File::open(Some(oldest).filter(|it| self.max_bytes > 0 && it.is_file())?).ok()?;
         let lines = BufReader::new(file.take(64 << 10)).split(b'\n');
-        lines
-            .map_while(Result::ok)
-            .find_map(|line| serde_json::from_slice(&line).ok())
-            .map(|Line { time }| time)
+        lines.map_while(Result::ok).find_map(|line| Some(Line::parse(&line)?.time))
     }
 }
 

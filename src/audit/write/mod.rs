@@ -18,8 +18,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 pub use settings::{AuditSettings, Destination};
 
 use super::Event;
@@ -36,8 +34,8 @@ impl AuditLog {
     /// Fails only if the destination can never work. A full or read-only disk may recover.
     pub fn open(settings: AuditSettings, node: String) -> io::Result<Self> {
         let sink = Sink::open(&settings)?;
-        let queue = Mutex::new(Queue::new(Place { node, cluster: settings.cluster }));
-        let shared = Arc::new(Shared { queue, changed: Condvar::new() });
+        let shared = Arc::new(Shared::default());
+        shared.queue.lock().place = Place { node, cluster: settings.cluster };
         let (its_share, destination) = (shared.clone(), settings.destination);
         let write = || Writer::new(its_share, sink, destination).run();
         std::thread::Builder::new().name("audit".into()).spawn(write)?;

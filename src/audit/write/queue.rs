@@ -9,6 +9,7 @@ use crate::policy::Mode;
 
 const MAX_BYTES: usize = 2 << 20;
 
+#[derive(Default)]
 pub struct Shared {
     pub queue: Mutex<Queue>,
     pub changed: Condvar,
@@ -31,10 +32,6 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(place: Place) -> Self {
-        Self { place, ..Self::default() }
-    }
-
     pub fn offer(&mut self, entry: Entry) {
         self.mode = entry.event.mode;
         let entries = self.limiter.offer(entry, Instant::now());

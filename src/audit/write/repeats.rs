@@ -58,12 +58,12 @@ impl RepeatLimiter {
 
     pub fn release_all(&mut self) -> Vec<Entry> {
         let all = [&mut self.pods, &mut self.namespaces, &mut self.allowed]
-            .map(|b| std::mem::take(&mut b.buckets));
-        all.into_iter().flatten().filter_map(|(_, mut bucket)| bucket.take_folded()).collect()
+            .map(|b| std::mem::take(&mut b.0));
+        all.into_iter().flatten().filter_map(|(_, bucket)| Some(*bucket.folded?)).collect()
     }
 
     pub fn is_empty(&self) -> bool {
-        [&self.pods, &self.namespaces, &self.allowed].iter().all(|b| b.buckets.is_empty())
+        [&self.pods, &self.namespaces, &self.allowed].iter().all(|b| b.0.is_empty())
     }
 
     fn through_namespace(
@@ -97,21 +97,19 @@ impl RepeatLimiter {
 type Key = (u64, u64);
 
 #[derive(Default)]
-struct Buckets {
-    buckets: BTreeMap<Key, Bucket>,
-}
+struct Buckets(BTreeMap<Key, Bucket>);
 
 impl Buckets {
     fn offer(&mut self, rate: Rate, key: Key, mut entry: Entry, now: Instant) -> Option<Entry> {
-        let has_room = self.buckets.len() < MAX_BUCKETS;
-        let bucket = match self.buckets.entry(key) {
+        let has_room = self.0.len() < MAX_BUCKETS;
+        let bucket = match self.0.entry(key) {
             Occupied(bucket) => bucket.into_mut(),
             Vacant(slot) if has_room => {
                 slot.insert(Bucket { tokens: TokenBucket::new(now), folded: None })
             }
             Vacant(_) => return Some(entry),
         };
-        if let Some(earlier) = bucket.take_folded() {
+        if let Some(earlier) = bucket.folded.take() {
             entry.count = Some(earlier.count.unwrap_or(1) + entry.count.unwrap_or(1));
         }
         if bucket.tokens.take(rate, now) {
@@ -124,9 +122,9 @@ impl Buckets {
 
     fn release(&mut self, rate: Rate, now: Instant) -> Vec<Entry> {
         let mut counts = Vec::new();
-        self.buckets.retain(|_, bucket| {
+        self.0.retain(|_, bucket| {
             if bucket.folded.is_some() && bucket.tokens.take(rate, now) {
-                counts.extend(bucket.take_folded());
+                counts.extend(bucket.folded.take().map(|entry| *entry));
             }
             !bucket.tokens.is_full(now)
         });
@@ -134,8 +132,8 @@ impl Buckets {
     }
 
     fn remove_subject(&mut self, subject: u64) -> Vec<Entry> {
-        let removed = self.buckets.extract_if((subject, 0)..=(subject, u64::MAX), |_, _| true);
-        removed.filter_map(|(_, mut bucket)| bucket.take_folded()).collect()
+        let removed = self.0.extract_if((subject, 0)..=(subject, u64::MAX), |_, _| true);
+        removed.filter_map(|(_, bucket)| Some(*bucket.folded?)).collect()
     }
 }
 
@@ -143,12 +141,6 @@ struct Bucket {
     tokens: TokenBucket,
     /// The latest event held back, with the count of all.
     folded: Option<Box<Entry>>,
-}
-
-impl Bucket {
-    fn take_folded(&mut self) -> Option<Entry> {
-        self.folded.take().map(|entry| *entry)
-    }
 }
 
 #[cfg(test)]
@@ -186,7 +178,7 @@ mod tests {
             .flat_map(|n| offer(&mut limiter, &format!("churn/{n}"), Outcome::Refused, now))
             .collect();
         assert_eq!(written.len(), NAMESPACE.burst as usize);
-        assert_eq!(limiter.pods.buckets.len(), MAX_BUCKETS);
+        assert_eq!(limiter.pods.0.len(), MAX_BUCKETS);
         assert_eq!(offer(&mut limiter, "quiet/web", Outcome::Refused, now).len(), 1);
         assert_eq!(offer(&mut limiter, "churn/web", Outcome::Nudged, now).len(), 1);
         written.extend(limiter.release_all());

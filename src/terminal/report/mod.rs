@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::format::SheetArgs;
 use super::output::note;
-use crate::audit::report::{self, Progress};
+use crate::audit::report;
 use crate::audit::{Filter, ImageSearch, Window};
 use crate::proto::admin::ReportReply;
 pub use csv::print_csv;
@@ -62,7 +62,7 @@ impl Question {
 /// Reads logs, and shows a terminal how far that has come.
 pub fn of_logs(logs: &[PathBuf], filter: &Filter) -> io::Result<ReportReply> {
     let (is_watched, mut last, mut width) = (io::stderr().is_terminal(), Instant::now(), 0);
-    let report = report::of(logs, filter, &mut |Progress { read, total }| {
+    let report = report::of(logs, filter, &mut |read, total| {
         if is_watched && last.elapsed() >= PROGRESS_EVERY {
             let share = total.map(|total| format!(" of {} MB", total / 1_000_000));
             let text =
