@@ -45,7 +45,7 @@ pub async fn kubelet_pid() -> Option<u32> {
 }
 
 fn runs_rancher(tree: &Tree, name: &str) -> bool {
-    let Ok(unit) = Unit::read(tree, name, &Record::new()) else { return false };
+    let Ok(unit) = Unit::read(tree, name, &Record::default()) else { return false };
     unit.commands.iter().any(|command| {
         let words = unit.expand(command);
         let program = words.first().and_then(|path| path.rsplit('/').next());

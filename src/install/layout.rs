@@ -6,9 +6,11 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use super::files::Change;
 use super::paths::{
     HEADER, RANCHER_DROP_IN, SERVICE, SOCKET, UNIT_DROP_IN, UNITS, rancher_drop_in, unit_drop_in,
 };
+use super::record::Entry;
 use super::refusals::{self, Refusal};
 use super::unit::{self, ExecStart, Unit};
 use super::{Record, Target, kubelet_units};
@@ -26,11 +28,6 @@ pub struct Layout {
     command: ExecStart,
     /// The configuration file of k3s or RKE2.
     rancher_config: Option<PathBuf>,
-}
-
-pub enum Edit {
-    File { path: PathBuf, text: String },
-    Insertion { path: PathBuf, whole: String, inserted: String },
 }
 
 impl Layout {
@@ -79,13 +76,19 @@ impl Layout {
         Ok(Self { unit: name, is_running, runtime, image, command, rancher_config })
     }
 
-    pub fn edits(&self, listen: &Endpoint) -> anyhow::Result<Vec<Edit>> {
+    /// What sends the kubelet to `listen`, and what undoes an earlier way of doing so.
+    pub fn changes(
+        &self,
+        tree: &Tree,
+        record: &mut Record,
+        listen: &Endpoint,
+    ) -> anyhow::Result<Vec<Change>> {
         let flags = Endpoints::FLAGS.map(|flag| format!("{flag}={listen}"));
         let spelled = |prefix| flags.iter().map(|flag| format!(" {prefix}{flag}")).collect();
         let ExecStart { file, file_text, end, line } = &self.command;
         let mut drop_in =
             format!("{HEADER}[Unit]\nWants={SOCKET} {SERVICE}\nAfter={SOCKET} {SERVICE}\n");
-        let mut edits = Vec::new();
+        let mut changes = Vec::new();
 
         let inserted: Option<String> = match &self.rancher_config {
             None => Some(spelled("--")),
@@ -93,7 +96,7 @@ impl Layout {
             Some(_) if line.contains("--kubelet-arg") => Some(spelled("--kubelet-arg=")),
             Some(config) => {
                 let text = format!("{HEADER}kubelet-arg+:\n  - {}\n", flags.join("\n  - "));
-                edits.push(Edit::File { path: rancher_drop_in(config), text });
+                changes.push(record.plan_write(tree, &rancher_drop_in(config), text)?);
                 None
             }
         };
@@ -101,7 +104,9 @@ impl Layout {
             // A copy of this command would hide the operator's next change to it.
             Some(inserted) if self.is_written_by_hand() => {
                 let whole = [&file_text[..*end], &inserted, &file_text[*end..]].concat();
-                edits.push(Edit::Insertion { path: file.clone(), whole, inserted });
+                let summary = Some(format!("add{inserted} to ExecStart"));
+                changes.push(Change { summary, ..Change::text(tree, file, Some(whole))? });
+                record.files.insert(file.clone(), Entry::Insertion { text: inserted });
             }
             Some(_)
                 if file.extension() == Some("conf".as_ref())
@@ -121,8 +126,14 @@ impl Layout {
             }
             None => {}
         }
-        edits.insert(0, Edit::File { path: unit_drop_in(&self.unit), text: drop_in });
-        Ok(edits)
+        changes.insert(0, record.plan_write(tree, &unit_drop_in(&self.unit), drop_in)?);
+        for (path, entry) in &record.files {
+            if entry.is_for_kubelet(path) && changes.iter().all(|new| new.path != *path) {
+                changes.extend(entry.undo(tree, path)?);
+            }
+        }
+        changes.retain(Change::is_needed);
+        Ok(changes)
     }
 
     fn is_written_by_hand(&self) -> bool {

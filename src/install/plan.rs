@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rustix::fs::Access;
 
 use super::files::{Change, read_link, read_text};
-use super::layout::{Edit, Layout};
+use super::layout::Layout;
 use super::paths::{
     BINARY, COMMAND_LINK, HEADER, LAST_GOOD_BINARY, LAST_GOOD_CONFIG, OWN_NAMESPACES,
     PACKAGED_BINARY, unit_paths,
@@ -18,6 +18,7 @@ use super::{Record, Request, Target, refusals};
 use crate::config::{Config, DEFAULT_PATH};
 use crate::file_tree::Tree;
 
+#[derive(Default)]
 pub struct Plan {
     pub previous: Option<Record>,
     /// As it will be once all is done.
@@ -37,7 +38,7 @@ impl Plan {
     pub async fn new(target: &Target, request: &Request) -> anyhow::Result<Self> {
         let tree = &target.tree;
         let previous = Record::load(tree)?;
-        let record = previous.clone().unwrap_or_else(Record::new);
+        let record = previous.clone().unwrap_or_default();
         let layout = if request.upgrade_only {
             None
         } else {
@@ -49,16 +50,7 @@ impl Plan {
         let installed = previous.as_ref().and_then(|_| settings::installed(tree));
         let Settings { text, config, warnings } =
             Settings::choose(tree, request, layout.as_ref(), installed.as_ref())?;
-        let mut plan = Self {
-            previous,
-            record,
-            config,
-            layout,
-            service: Vec::new(),
-            kubelet: Vec::new(),
-            last_good: Vec::new(),
-            warnings,
-        };
+        let mut plan = Self { previous, record, config, layout, warnings, ..Self::default() };
         plan.add_programs(tree, request.binary.as_deref().unwrap_or("/proc/self/exe".as_ref()))?;
         plan.add_config(tree, text)?;
         plan.add_units(tree)?;
@@ -68,7 +60,7 @@ impl Plan {
         }
         if let Some(layout) = &plan.layout {
             let before = plan.record.clone();
-            plan.kubelet = kubelet_changes(tree, &mut plan.record, layout, &plan.config)?;
+            plan.kubelet = layout.changes(tree, &mut plan.record, &plan.config.listen)?;
             plan.keep_edits(tree, &before)?;
         }
         for changes in [&mut plan.service, &mut plan.kubelet, &mut plan.last_good] {
@@ -170,34 +162,6 @@ impl Plan {
         let missing = folders.filter(|folder| !tree.resolve(folder).exists());
         self.record.folders.extend(missing.map(Path::to_owned));
     }
-}
-
-/// What sends the kubelet through us, and what undoes an earlier way of doing so.
-pub fn kubelet_changes(
-    tree: &Tree,
-    record: &mut Record,
-    layout: &Layout,
-    config: &Config,
-) -> anyhow::Result<Vec<Change>> {
-    let mut changes = Vec::new();
-    for edit in layout.edits(&config.listen)? {
-        changes.push(match edit {
-            Edit::File { path, text } => record.plan_write(tree, &path, text)?,
-            Edit::Insertion { path, whole, inserted } => {
-                let summary = Some(format!("add{inserted} to ExecStart"));
-                let change = Change { summary, ..Change::text(tree, &path, Some(whole))? };
-                record.files.insert(path, Entry::Insertion { text: inserted });
-                change
-            }
-        });
-    }
-    for (path, entry) in &record.files {
-        if entry.is_for_kubelet(path) && changes.iter().all(|new| new.path != *path) {
-            changes.extend(entry.undo(tree, path)?);
-        }
-    }
-    changes.retain(Change::is_needed);
-    Ok(changes)
 }
 
 /// Whether `pullproof` would not be found by a shell, and can be made so.

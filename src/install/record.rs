@@ -18,10 +18,13 @@ use crate::files::format_of;
 pub const PATH: &str = "/opt/pullproof/install.json";
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, educe::Educe)]
+#[educe(Default)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
+    #[educe(Default = FORMAT)]
     pub(super) format: u32,
+    #[educe(Default = State::Partial)]
     pub(super) state: State,
     /// The kubelet's files have changed since it started.
     pub(super) kubelet_restart_due: bool,
@@ -63,16 +66,6 @@ impl Record {
     /// Whether install has left anything on this machine, or in a folder.
     pub fn exists(root: Option<&Path>) -> bool {
         !matches!(Self::load(&Tree::at(root.unwrap_or(Path::new("/")))), Ok(None))
-    }
-
-    pub(super) fn new() -> Self {
-        Self {
-            format: FORMAT,
-            state: State::Partial,
-            kubelet_restart_due: false,
-            files: BTreeMap::new(),
-            folders: BTreeSet::new(),
-        }
     }
 
     pub(super) fn load(tree: &Tree) -> anyhow::Result<Option<Self>> {
@@ -121,7 +114,7 @@ impl Record {
 
     /// With the record lost, the files that bear our header can still be found.
     fn salvage(tree: &Tree) -> Option<Self> {
-        let mut record = Self::new();
+        let mut record = Self::default();
         let in_units = names_in(tree, Path::new(UNITS));
         for path in paths::possible_drop_ins(&in_units).chain(paths::unit_paths()) {
             let text = read_text(tree, &path).ok().flatten();

@@ -37,7 +37,7 @@ impl<'a> Removal<'a> {
         }
         // Removing the package runs this, also on a node that was set up by hand.
         let config = settings::load(&target.tree, DEFAULT_PATH).unwrap_or_default();
-        refuse_if_named(target, &Record::new(), &config).await?;
+        refuse_if_named(target, &Record::default(), &config).await?;
         ensure!(
             target.systemd.is_none() || !services::kubelet_state(&config).await.connected,
             "the kubelet uses {}, which `pullproof install` did not set up; {POINT_BACK}",

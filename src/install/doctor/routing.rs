@@ -9,7 +9,7 @@ use crate::install::layout::Layout;
 use crate::install::record::State;
 use crate::install::settings::{self, CRIO_ENDING};
 use crate::install::systemctl::Systemd;
-use crate::install::{Record, Target, plan, services};
+use crate::install::{Record, Target, services};
 use crate::proto::admin as api;
 
 /// A kubelet asks for the image file system's size every 10 s.
@@ -51,7 +51,7 @@ pub async fn at_next_start(config: &Config) -> Finding {
                 let problem = format!("the kubelet's image service at {service} is left out");
                 return check.fail(problem, "run `pullproof install`");
             }
-            _ => plan::kubelet_changes(&target.tree, &mut record, &layout, config),
+            _ => layout.changes(&target.tree, &mut record, &config.listen),
         },
         Err(error) => Err(error),
     };
