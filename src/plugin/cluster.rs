@@ -155,11 +155,17 @@ pub const ORDER: &str = "access.operators";
 
 /// An API error, in the API server's own words, and who can lift a refusal.
 pub fn cannot(action: &str, role: &str) -> impl Fn(kube::Error) -> anyhow::Error {
+    move |error| match &error {
+        kube::Error::Api(status) if status.code == http::StatusCode::FORBIDDEN => {
+            anyhow!("{}; ask to be added to {role} in the chart's values", failed(action)(error))
+        }
+        _ => failed(action)(error),
+    }
+}
+
+/// The same, for what none of the chart's roles allows.
+pub fn failed(action: &str) -> impl Fn(kube::Error) -> anyhow::Error {
     move |error| match error {
-        kube::Error::Api(status) if status.code == http::StatusCode::FORBIDDEN => anyhow!(
-            "cannot {action}: {}; ask to be added to {role} in the chart's values",
-            status.message
-        ),
         kube::Error::Api(status) => anyhow!("cannot {action}: {}", status.message),
         error => anyhow!("cannot {action}: {}", anyhow::Error::from(error).root_cause()),
     }

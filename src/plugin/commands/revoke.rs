@@ -15,7 +15,7 @@ use crate::config::SecretName;
 use crate::credentials::keyring::credentials_in;
 use crate::image::RepositoryPattern;
 use crate::orders::{Action, Order, Revoke};
-use crate::plugin::cluster::Cluster;
+use crate::plugin::cluster::{Cluster, failed};
 use crate::plugin::confirm::{self, Receipt};
 use crate::plugin::nodes::NodeArgs;
 use crate::plugin::readers::{self, Answers, Client};
@@ -178,14 +178,8 @@ async fn read_secret(cluster: &Cluster, name: &SecretName) -> anyhow::Result<Vec
     let (namespace, name) = text.split_once('/').unwrap_or_default();
     let secret = Api::<Secret>::namespaced(cluster.client.clone(), namespace).get(name).await;
     let secret = secret.map_err(|error| {
-        let cause = match error {
-            kube::Error::Api(status) => status.message,
-            error => error.to_string(),
-        };
-        anyhow!(
-            "cannot read the Secret {text}, which is how its copies are found: {cause}. Give its \
-             content with --docker-config in place of --secret, or add --by-name-only"
-        )
+        let error = failed(&format!("read the Secret {text}, which is how its copies are found"))(error);
+        anyhow!("{error}. Give its content with --docker-config in place of --secret, or add --by-name-only")
     })?;
     let mut data = secret.data.unwrap_or_default();
     let file = data.remove(".dockerconfigjson").or_else(|| data.remove(".dockercfg"));

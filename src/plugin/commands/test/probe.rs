@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use k8s_openapi::api::core::v1::{ContainerStateWaiting, Pod};
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::plugin::cluster::selecting;
+use crate::plugin::cluster::{failed, selecting};
 
 const RUN_LABEL: &str = "pullproof/test";
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -136,13 +135,6 @@ fn outcome(pod: &Pod, command: &str) -> Result<Outcome, String> {
     } else {
         let words = [status.phase, status.message, Some(reason), Some(message)];
         Err(Vec::from_iter(words.into_iter().flatten().filter(|it| !it.is_empty())).join(", "))
-    }
-}
-
-fn failed(action: &str) -> impl Fn(kube::Error) -> anyhow::Error {
-    move |error| match error {
-        kube::Error::Api(status) => anyhow!("cannot {action}: {}", status.message),
-        error => anyhow!("cannot {action}: {error}"),
     }
 }
 
