@@ -1,7 +1,6 @@
 //! `pullproof audit tail`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::bail;
 
@@ -15,7 +14,6 @@ use crate::terminal::output::note;
 const DEFAULT_LINES: usize = 10;
 /// How far back `--follow` looks for them, so that it starts at once whatever the filters.
 const FOLLOW_LOOKBACK_BYTES: usize = 8 << 20;
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -71,15 +69,9 @@ impl TailArgs {
         }
         let mut printer = Printer::new(*self.output, false);
         let limit = if self.follow { usize::MAX } else { lookback.lines };
-        loop {
-            match tail.read()? {
-                items if !items.is_empty() => {
-                    let lines = Vec::from_iter(items.into_iter().filter_map(line_or_note));
-                    printer.print(&lines[..lines.len().min(limit - printer.printed)])?;
-                }
-                _ if self.follow => std::thread::sleep(POLL_INTERVAL),
-                _ => break,
-            }
+        while let Some(items) = tail.next_batch(|| true)? {
+            let lines = Vec::from_iter(items.into_iter().filter_map(line_or_note));
+            printer.print(&lines[..lines.len().min(limit - printer.printed)])?;
         }
         if printer.printed == 0 && lookback.lines > 0 && !self.output.is_json() {
             note("no lines match");

@@ -5,7 +5,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::ValueEnum;
 use futures_util::StreamExt;
@@ -18,7 +17,6 @@ use crate::audit::{Destination, Filter, Item, Lookback, Outcome, Tail, Window};
 use crate::proto::admin as api;
 
 const MAX_TAILS: usize = 16;
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 type Batches = mpsc::Sender<Result<api::TailReply, Status>>;
 
@@ -91,14 +89,7 @@ fn send_lines(
     let mut tail = Tail::open(log, filter, Lookback { lines, bytes: usize::MAX }, follow)?;
     let mut batch = api::TailReply { began, ..api::TailReply::default() };
     while batches.blocking_send(Ok(batch.clone())).is_ok() {
-        let mut items = tail.read()?;
-        while items.is_empty() {
-            if !follow || batches.is_closed() {
-                return Ok(());
-            }
-            std::thread::sleep(POLL_INTERVAL);
-            items = tail.read()?;
-        }
+        let Some(items) = tail.next_batch(|| !batches.is_closed())? else { break };
         batch = api::TailReply { began: batch.began, ..api::TailReply::default() };
         for item in items {
             match item {

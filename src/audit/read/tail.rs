@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::backward::Backward;
 use super::files::{Lines, LogFile};
@@ -15,6 +16,7 @@ use super::{Filter, Line, gzip};
 
 /// One old line is not the end of the recent ones: clocks are stepped, and counts are written late.
 const OLD_LINES_TO_STOP: usize = 5000;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const BATCH_LINES: usize = 1000;
 /// The offset in a packed file of which nothing more is wanted.
 const DONE: u64 = u64::MAX;
@@ -64,9 +66,7 @@ pub fn each_line(
     mut visit: impl FnMut(Line),
 ) -> io::Result<()> {
     let mut tail = Tail::open(log, filter, lookback, false)?;
-    while let items = tail.read()?
-        && !items.is_empty()
-    {
+    while let Some(items) = tail.next_batch(|| true)? {
         for item in items {
             if let Item::Line(line) = item {
                 visit(*line);
@@ -98,8 +98,18 @@ impl Tail {
         !self.files.is_empty()
     }
 
-    /// The next lines that pass the filter. None means that there are no more for now.
-    pub fn read(&mut self) -> io::Result<Vec<Item>> {
+    /// The next lines that pass the filter. One that follows waits for them while `is_wanted`.
+    pub fn next_batch(&mut self, is_wanted: impl Fn() -> bool) -> io::Result<Option<Vec<Item>>> {
+        loop {
+            match self.read()? {
+                items if !items.is_empty() => return Ok(Some(items)),
+                _ if self.will_follow && is_wanted() => std::thread::sleep(POLL_INTERVAL),
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    fn read(&mut self) -> io::Result<Vec<Item>> {
         let mut items = self.read_held_files()?;
         let was_truncated = || !self.files.iter().all(LogFile::has_its_content);
         if items.is_empty() && (self.will_follow || was_truncated()) {
