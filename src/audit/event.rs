@@ -89,11 +89,11 @@ impl EventKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct EventPod {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
+#[serde(default, bound(deserialize = "S: Deserialize<'de> + Default"))]
+pub struct EventPod<S = String> {
+    pub namespace: S,
+    pub name: S,
+    pub uid: S,
 }
 
 impl From<&Pod> for EventPod {

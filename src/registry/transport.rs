@@ -70,7 +70,7 @@ impl Transport {
             .connect_timeout(remote.connects_within)
             .no_proxy();
         let builder =
-            proxies(config.environment(), &base).fold(builder, |it, proxy| it.proxy(proxy));
+            proxies(&config.environment, &base).fold(builder, |it, proxy| it.proxy(proxy));
         let client = builder
             .build()
             .map_err(|_| Diagnosis::new(Failure::Outage, "the HTTP client cannot be set up"))?;

@@ -1,9 +1,9 @@
 use std::str::FromStr;
 
 use super::image_search::ImageSearch;
-use super::line::{Line, LinePod, Text};
+use super::line::{Line, Text};
 use super::window::Window;
-use crate::audit::Outcome;
+use crate::audit::event::{EventPod, Outcome};
 use crate::config::SecretName;
 use crate::policy::NamespacePattern;
 use crate::proto::admin::LogFilter;
@@ -72,7 +72,7 @@ impl From<&Filter> for LogFilter {
     }
 }
 
-fn is_pod(wanted: &str, pod: &LinePod<impl Text>) -> bool {
+fn is_pod(wanted: &str, pod: &EventPod<impl Text>) -> bool {
     match wanted.split_once('/') {
         Some((namespace, name)) => *pod.namespace == *namespace && *pod.name == *name,
         None => *pod.name == *wanted || *pod.uid == *wanted,

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
+use crate::audit::event::EventPod;
 use crate::audit::{EventKind, Outcome};
 use crate::image::ImageId;
 use crate::policy::{Mode, Reason};
@@ -36,7 +37,7 @@ pub struct Line<S: Text = String> {
     #[serde(default)]
     pub mode: S,
     pub event: S,
-    pub pod: Option<LinePod<S>>,
+    pub pod: Option<EventPod<S>>,
     pub workload: Option<S>,
     pub container: Option<S>,
     pub image: Option<LineImage<S>>,
@@ -57,14 +58,6 @@ pub struct Line<S: Text = String> {
     /// The line as written, with the fields that are not above. Empty in a borrowed line.
     #[serde(skip)]
     pub json: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
-#[serde(default)]
-pub struct LinePod<S: Text = String> {
-    pub namespace: S,
-    pub name: S,
-    pub uid: S,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

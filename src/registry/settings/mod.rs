@@ -31,7 +31,7 @@ pub use remote::{Remote, Scheme, Tls};
 #[derive(Default)]
 pub struct RuntimeRegistryConfig {
     runtime: Runtime,
-    environment: Environment,
+    pub(super) environment: Environment,
     system_certificates: OnceLock<Arc<[CertificateDer<'static>]>>,
 }
 
@@ -122,10 +122,6 @@ impl RuntimeRegistryConfig {
             Runtime::Containerd(_) => Manners::OF_CONTAINERD,
             Runtime::Crio(_) => Manners::OF_CRIO,
         }
-    }
-
-    pub(super) fn environment(&self) -> &Environment {
-        &self.environment
     }
 
     /// Read once, and shared by all connections.

@@ -52,12 +52,17 @@ impl Remote {
         }
     }
 
-    /// What containerd makes of `url` for an image that names `host`.
+    /// What containerd makes of `url` for an image that names `host`. The scheme and `/v2` may be
+    /// left out.
     pub(super) fn standing_in(host: &str, path: &str, url: &str, override_path: bool) -> Self {
-        let mut remote = Self::new(host, path);
-        remote.mirrored_host = Some(host.to_owned()).filter(|_| !remote.is_at(url));
-        remote.move_to(url, override_path);
-        remote
+        let (named, (authority, api_path)) = (Self::new(host, path), split_url(url));
+        let suffix = if override_path || api_path.ends_with("/v2") { "" } else { "/v2" };
+        Self {
+            scheme: if url.starts_with("http://") { Scheme::Http } else { Scheme::Https },
+            api_path: format!("{api_path}{suffix}"),
+            mirrored_host: Some(host.to_owned()).filter(|_| !named.is_at(url)),
+            ..Self::new(authority, path)
+        }
     }
 
     /// The same for every repository that this server holds.
@@ -105,15 +110,6 @@ impl Remote {
         };
         let host = if host.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { host };
         host.parse().ok().map(|ip: IpAddr| ip.to_canonical())
-    }
-
-    /// Moves to a URL as containerd's settings spell it: the scheme and `/v2` may be left out.
-    fn move_to(&mut self, url: &str, override_path: bool) {
-        let (authority, path) = split_url(url);
-        let suffix = if override_path || path.ends_with("/v2") { "" } else { "/v2" };
-        self.scheme = if url.starts_with("http://") { Scheme::Http } else { Scheme::Https };
-        self.authority = api_host(authority).to_owned();
-        self.api_path = format!("{path}{suffix}");
     }
 
     /// Operators list a registry as its own mirror to give it a scheme or a CA.
