@@ -15,12 +15,12 @@ use crate::text::clipped;
 const SHORT_HASH: usize = 12;
 
 impl Node {
-    pub(super) fn take_delivery(
+    pub(super) async fn take_delivery(
         self: &Arc<Self>,
         mut delivery: api::DeliverOrdersRequest,
     ) -> api::DeliverOrdersReply {
         let (book, mut needs_credentials) = (&self.orders, Vec::new());
-        for (id, order) in book.take_delivery(&delivery, |it| it.revocation().is_some()) {
+        for (id, order) in book.take_delivery(&delivery, |it| it.revocation().is_some()).await {
             let is_new = !self.revoking.lock().contains(&id);
             let Some(revoke) = order.revocation().filter(|_| is_new) else { continue };
             let file = delivery.credentials.remove(&id).map(Zeroizing::new);

@@ -60,10 +60,13 @@ impl Held {
         if is_saved { Ok(state) } else { Err(state.unsaved()) }
     }
 
-    pub(super) fn take_delivery(&self, delivery: &DeliverOrdersRequest) -> DeliverOrdersReply {
+    pub(super) async fn take_delivery(
+        &self,
+        delivery: &DeliverOrdersRequest,
+    ) -> DeliverOrdersReply {
         self.hold.audit.iter().for_each(|log| log.set_node(delivery.node.clone()));
         let needs_records = |order: &Order| !matches!(order.action, Action::Mode { .. });
-        for (id, order) in self.orders.take_delivery(delivery, needs_records) {
+        for (id, order) in self.orders.take_delivery(delivery, needs_records).await {
             self.orders.pass_over(&id, &order, OrderState::HELD);
         }
         DeliverOrdersReply::default()

@@ -95,9 +95,7 @@ impl Lifecycle {
 #[tonic::async_trait]
 impl Follower for Lifecycle {
     fn concede(&self, concessions: Concessions) {
-        if self.guard.authorizer.concede(concessions) {
-            self.guard.review_soon();
-        }
+        self.guard.concede(concessions);
     }
 
     /// Adds what the settings now mean for the node, whether or not a kubelet has connected yet.

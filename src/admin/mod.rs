@@ -5,6 +5,7 @@ mod clock;
 mod delivery;
 mod explain;
 mod held;
+mod large_replies;
 mod lifecycle;
 mod node;
 mod offline;

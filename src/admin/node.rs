@@ -14,6 +14,7 @@ use super::lifecycle::Lifecycle;
 use super::orders::{OrderBook, stored};
 use super::views::{self, Lens};
 use crate::audit::{Event, EventImage, EventKind, Outcome};
+use crate::blocking::off_thread;
 use crate::cluster::ApiState;
 use crate::guard::{Guard, LastEvents};
 use crate::image::{Image, ImageId, Reference, RepositoryPattern};
@@ -145,13 +146,13 @@ impl Node {
         let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
         let names: HashMap<_, _> =
             listed.into_iter().map(|image| (image.id, image.names)).collect();
-        self.with_lens(|lens| {
-            let mut images = Vec::new();
-            self.guard.ledger.read_all(|id, record| {
-                images.push(lens.image(id, record, names.get(&id).map_or(&[], Vec::as_slice)));
-            });
-            views::sorted(images)
-        })
+        let (ledger, mut images) = (&self.guard.ledger, Vec::new());
+        let view = |id| {
+            let names = names.get(&id).map_or(&[][..], Vec::as_slice);
+            images.push(self.with_lens(|lens| ledger.read(id, |it| lens.image(id, it, names))));
+        };
+        ledger.visit_all(view).await;
+        off_thread(|| views::sorted(images)).await
     }
 
     pub(super) async fn explain_target(

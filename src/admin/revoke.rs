@@ -7,7 +7,8 @@ use zeroize::Zeroizing;
 
 use super::node::{Node, briefly};
 use crate::credentials::keyring::credentials_in;
-use crate::policy::{Change, Reason, Revocation, Selector};
+use crate::image::ImageId;
+use crate::policy::{Change, Effect, Reason, Revocation, Selector};
 use crate::proto::admin as api;
 
 const SHORTEST_HASH: usize = 8;
@@ -41,8 +42,8 @@ impl Node {
         let revocation = Revocation::commanded(selector.clone(), preloaded);
         let (mut images, mut pods) = (Vec::new(), Vec::new());
         // Tried on copies first, which is all that a dry run does.
-        guard.authorizer.with_policy(|policy| {
-            guard.ledger.read_all(|id, record| {
+        let try_on_a_copy = |id| {
+            guard.authorizer.ask(id, |policy, record| {
                 let mut copy = record.clone();
                 let effect = copy.apply(id, Change::Revoked(&revocation));
                 images.extend(effect.ends_access().then(|| api::RevokedImage {
@@ -53,11 +54,14 @@ impl Node {
                     was_preloaded: effect.ended_exemption,
                     still_usable: policy.standing(&copy).reason().map(|it| it.to_string()),
                 }));
-                pods.extend(effect.ended_grants.into_iter().map(|(uid, grant)| (uid, grant, id)));
+                pods.extend(ended_pods(id, effect));
             })
-        });
+        };
+        guard.ledger.visit_all(try_on_a_copy).await;
         if !dry_run {
-            guard.authorizer.revoke(revocation);
+            // A pod may have got a grant since the copies were made.
+            let effects = guard.authorizer.revoke(revocation).into_iter();
+            pods = effects.flat_map(|(id, effect)| ended_pods(id, effect)).collect();
             for image in images.iter().filter(|image| image.was_preloaded) {
                 let detail = "no longer preloaded".into();
                 self.note_about_image(Reason::Revoked, &image.repositories, &image.id, detail);
@@ -73,21 +77,12 @@ impl Node {
         // If the runtime cannot say which still run, all are listed.
         if let Some(uses) = briefly(guard.runtime.images_in_use(None)).await {
             let running: HashSet<_> =
-                uses.iter().filter(|u| u.is_running).map(|u| &u.sandbox.pod.uid).collect();
-            pods.retain(|(uid, ..)| running.contains(uid));
+                uses.iter().filter(|u| u.is_running).map(|u| u.sandbox.pod.uid.as_str()).collect();
+            pods.retain(|pod| running.contains(&*pod.uid));
         }
-        let mut running_pods: Vec<_> = pods
-            .into_iter()
-            .map(|(uid, grant, id)| api::RevokedPod {
-                namespace: grant.namespace,
-                name: grant.name,
-                uid: uid.to_string(),
-                image_id: id.to_string(),
-            })
-            .collect();
-        running_pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         images.sort_by(|a, b| a.repositories.cmp(&b.repositories));
-        api::RevokeReply { dry_run, images, running_pods, saved }
+        api::RevokeReply { dry_run, images, running_pods: pods, saved }
     }
 
     async fn selector(&self, request: &mut api::RevokeRequest) -> Result<Selector, Status> {
@@ -127,4 +122,13 @@ impl Node {
         let credentials = credentials_in(file).map_err(Status::invalid_argument)?;
         Ok(credentials.iter().map(|each| self.guard.ledger.key().hash(each).to_string()).collect())
     }
+}
+
+fn ended_pods(id: ImageId, effect: Effect) -> impl Iterator<Item = api::RevokedPod> {
+    effect.ended_grants.into_iter().map(move |(uid, grant)| api::RevokedPod {
+        namespace: grant.namespace,
+        name: grant.name,
+        uid: uid.to_string(),
+        image_id: id.to_string(),
+    })
 }

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use hyper::server::conn::http2;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::service::TowerToHyperService;
 use tonic::{Request, Response, Status};
 
 use super::service::{Answerer, Reply, Service};
-use super::{client, reading};
+use super::{client, large_replies, reading};
 use crate::config::Config;
 use crate::proto::admin::admin_server::{Admin, AdminServer};
 use crate::proto::admin::*;
@@ -27,7 +27,8 @@ pub fn serve(config: &Config, answerer: Answerer) {
 }
 
 async fn accept(listener: Listener, service: Arc<Service>) {
-    let service = TowerToHyperService::new(AdminServer::from_arc(service));
+    let service = AdminServer::from_arc(service);
+    let service = service_fn(move |call| large_replies::answer(service.clone(), call));
     loop {
         let stream = TokioIo::new(listener.accept().await);
         tokio::spawn(
@@ -68,8 +69,8 @@ impl Admin for Service {
         request: Request<DeliverOrdersRequest>,
     ) -> Reply<DeliverOrdersReply> {
         Ok(Response::new(match &self.answerer {
-            Answerer::Daemon(node) => node.take_delivery(request.into_inner()),
-            Answerer::Hold(held) => held.take_delivery(request.get_ref()),
+            Answerer::Daemon(node) => node.take_delivery(request.into_inner()).await,
+            Answerer::Hold(held) => held.take_delivery(request.get_ref()).await,
         }))
     }
 

@@ -114,6 +114,17 @@ pub struct EventImage {
     pub standing: Option<String>,
 }
 
+impl EventImage {
+    /// A request may give only an ID, or only a name.
+    pub fn complete_from(&mut self, image: &Image) {
+        let listed = Self::from(image);
+        (self.id, self.digest) = (listed.id, listed.digest);
+        if self.repository.is_none() {
+            (self.name, self.repository) = (listed.name, listed.repository);
+        }
+    }
+}
+
 impl From<&Image> for EventImage {
     fn from(image: &Image) -> Self {
         let name = image.names.first();

@@ -78,7 +78,8 @@ impl AuditMode {
 
     pub fn review_if_due(self: &Arc<Self>) {
         let mut last = self.last_review.lock();
-        let is_due = last.is_none_or(|at| at.elapsed() >= REVIEW_INTERVAL);
+        let is_due =
+            self.ledger.is_adopted() && last.is_none_or(|at| at.elapsed() >= REVIEW_INTERVAL);
         let (rules, mode) = (&self.authorizer.settings().rules, self.authorizer.mode());
         if is_due && rules.may_apply(mode, Mode::Audit) {
             *last = Some(Instant::now());
@@ -111,7 +112,7 @@ impl AuditMode {
         if self.authorizer.mode_for(Some(&pod)) != Mode::Audit {
             return None;
         }
-        let name = name.or_else(|| self.inventory.pods.name_of(&pod.uid, id));
+        let name = name.or_else(|| self.inventory.pods.notes(&pod.uid).names.get(&id));
         let spec = cri::ImageSpec { image: name.unwrap_or(id.to_string()), ..Default::default() };
         let mut request = ImageRequest::new(Some(sandbox), Mode::Audit, spec);
         request.container = Some(container.clone());

@@ -45,8 +45,8 @@ impl Authorizer {
         let old = self.settings();
         let is_change = old.concessions != concessions;
         if is_change {
-            *self.settings.write() =
-                Settings::applied_to(&self.ledger, old.config.clone(), concessions);
+            // No concession changes a record.
+            *self.settings.write() = Settings::new(old.config.clone(), concessions);
         }
         is_change
     }
@@ -86,11 +86,9 @@ impl Authorizer {
     }
 
     /// The images for which the answer is yes.
-    pub fn find(&self, question: impl Fn(Policy<'_>, &Record) -> bool) -> Vec<ImageId> {
+    pub async fn find(&self, question: impl Fn(Policy<'_>, &Record) -> bool) -> Vec<ImageId> {
         let mut found = Vec::new();
-        self.with_policy(|policy| {
-            self.ledger.read_all(|id, record| found.extend(question(policy, record).then_some(id)))
-        });
+        self.ledger.visit_all(|id| found.extend(self.ask(id, &question).then_some(id))).await;
         found
     }
 
@@ -141,18 +139,20 @@ impl Authorizer {
     }
 
     /// Returns the effects on the records that changed.
-    pub fn revoke(&self, revocation: Revocation) -> Vec<Effect> {
+    pub fn revoke(&self, revocation: Revocation) -> Vec<(ImageId, Effect)> {
         let effects = self.ledger.apply_to_all(Change::Revoked(&revocation));
         let now = self.now();
         if !effects.is_empty() || !revocation.stays_in_force() {
-            let ended = effects.iter().flat_map(|effect| &effect.ended_proofs);
+            let ended = effects.iter().flat_map(|(_, effect)| &effect.ended_proofs);
             self.recent_revocations.lock().add(now.uptime, revocation, ended);
         }
         effects
     }
 
     /// Returns the entries of `revocations` that ended something, and what they ended.
-    pub fn apply_configured_revocations(&self) -> Vec<(config::Revocation, Vec<Effect>)> {
+    pub fn apply_configured_revocations(
+        &self,
+    ) -> Vec<(config::Revocation, Vec<(ImageId, Effect)>)> {
         let settings = self.settings();
         let due = settings.config.revocations_due(self.now().time);
         let applied = due.map(|(entry, revocation)| (entry.clone(), self.revoke(revocation)));
@@ -167,9 +167,13 @@ impl Authorizer {
 }
 
 impl Settings {
+    fn new(config: Config, concessions: Concessions) -> Arc<Self> {
+        Arc::new(Self { rules: concessions.laid_over(config.rules()), config, concessions })
+    }
+
     fn applied_to(ledger: &Ledger, config: Config, concessions: Concessions) -> Arc<Self> {
-        let rules = concessions.laid_over(config.rules());
-        ledger.apply_to_all(Change::RulesChanged(&rules));
-        Arc::new(Self { config, rules, concessions })
+        let settings = Self::new(config, concessions);
+        ledger.apply_to_all(Change::RulesChanged(&settings.rules));
+        settings
     }
 }

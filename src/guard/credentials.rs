@@ -3,15 +3,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
-
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
 use super::advice;
 use super::authorizer::Authorizer;
 use super::callers::Callers;
 use super::request::{Candidate, ImageRequest, PullCredentials};
+use crate::blocking::on_disk;
 use crate::cluster::{ApiError, ApiState, Cluster, PodSpec, PullSecrets};
 use crate::credentials::{AuthHash, Credentials, keyring};
 use crate::image::{Image, ImageId, Reference, Repository};
@@ -19,12 +16,10 @@ use crate::kubelet::ProviderMatch;
 use crate::policy::{CredentialFacts, Holder, Login, OwnLogins, Pod, PodSecrets, Reason, Record};
 use crate::proto::cri;
 use crate::registry::AuthFile;
-use crate::runtime::{self, Runtime};
+use crate::runtime::{self, Runtime, auth_files};
 
 /// Each may cost a login. The kubelet still tries the rest after a nudge.
 const MAX_CANDIDATES: usize = 16;
-/// After it, the node's credentials count as a pod's, which opens no image.
-const DISK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct CredentialSources {
     cluster: Arc<Cluster>,
@@ -201,8 +196,8 @@ impl CredentialSources {
     /// What the node's docker config holds for this repository.
     pub async fn of_node(&self, repository: &Repository) -> Vec<PullCredentials> {
         let Some(kubelet) = self.callers.kubelet() else { return Vec::new() };
-        let read = timeout(DISK_PATIENCE, spawn_blocking(move || kubelet.node_keyring())).await;
-        let keyring = read.ok().and_then(Result::ok).unwrap_or_default();
+        // If the disk hangs, the node's credentials count as a pod's, which opens no image.
+        let keyring = on_disk(move || kubelet.node_keyring()).await.unwrap_or_default();
         let facts = CredentialFacts { in_node_docker_config: true, ..Default::default() };
         let found = keyring::lookup([((), &*keyring)], repository).into_iter();
         found.map(|((), credentials)| self.held(&credentials, facts)).collect()
@@ -216,17 +211,19 @@ impl CredentialSources {
         self.runtime.may_use_auth_files_in(&self.authorizer.settings().config.crio_auth_dir).await
     }
 
+    /// With `auth` in the call, CRI-O still sends a mirror what this pull's own file holds.
     pub async fn runtime_has_auth_file_for(&self, request: &ImageRequest) -> bool {
         let Some((pod, name)) = request.pod().zip(request.reference()) else { return false };
         let folder = &self.authorizer.settings().config.crio_auth_dir;
-        self.runtime.has_auth_file_for(folder, &pod.namespace, &name.repository).await
+        self.runtime.searches_short_names()
+            && auth_files::has_one_for(folder, &pod.namespace, &name.repository).await
     }
 
     /// What the runtime will send to a host for which the pull has no credentials of its own.
     pub async fn auth_file_for(&self, request: &ImageRequest) -> Option<Arc<AuthFile>> {
         let (pod, name) = request.pod().zip(request.reference())?;
         let folder = &self.authorizer.settings().config.crio_auth_dir;
-        let bytes = self.runtime.auth_file(folder, &pod.namespace, &name.repository).await?;
+        let bytes = auth_files::read(folder, &pod.namespace, &name.repository).await?;
         Some(Arc::new(AuthFile(bytes)))
     }
 

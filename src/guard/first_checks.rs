@@ -46,8 +46,10 @@ impl FirstChecks {
         }
         let is_marked = |record: &Record| matches!(record.origin(), Origin::Marked(_));
         self.inventory.tracer.trace_all().answer().await.ok();
-        let mut ids =
-            self.authorizer.find(|it, record| is_marked(record) || it.wants_first_check(record));
+        let mut ids = self
+            .authorizer
+            .find(|it, record| is_marked(record) || it.wants_first_check(record))
+            .await;
         let is_due = |last: &Option<Instant>| last.is_some_and(|at| at.elapsed() >= RETRY_AFTER);
         ids.retain(|id| self.tried.lock().get(id).is_none_or(is_due));
         let check = async |id| {

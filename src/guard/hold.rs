@@ -13,7 +13,7 @@ use tonic::Status;
 
 use super::cri::{Call, Creation, Inspector, Method, PullCall};
 use super::request::ImageRequest;
-use crate::audit::{AuditLog, Event, EventImage, EventKind, Outcome};
+use crate::audit::{AuditLog, Event, EventKind, Outcome};
 use crate::config::Config;
 use crate::image::{ImageId, Reference};
 use crate::policy::{Concessions, Misfit, Mode, ModeOverride, Policy, Reason, Rules, Verdict};
@@ -93,12 +93,7 @@ impl Hold {
             (Policy { rules: &rules, now: Timestamp::now() }, sandbox.as_ref().map(|it| &it.pod));
         let mode = rules.mode_for(self.mode(), pod);
         let exemption = pod.and_then(|it| policy.exemption_while_held(it, &self.own_namespaces));
-        let wanted = creation.images.iter().cloned().map(|(container, mut spec)| {
-            let given_name = std::mem::take(&mut spec.user_specified_image);
-            let request = ImageRequest::new(sandbox.clone(), mode, spec);
-            (ImageRequest { container: Some(container), ..request }, given_name)
-        });
-        let wanted = Vec::from_iter(wanted);
+        let wanted = creation.requests(sandbox.as_ref(), mode);
         if mode != Mode::Enforce {
             self.answer(&wanted, Verdict::Allow(exemption.unwrap_or(Reason::Unenforced)))?;
             return Ok(call.forward().await);
@@ -201,14 +196,9 @@ impl Hold {
     ) -> Event {
         let id = request.name.parse().ok();
         let mut event = request.named(name).event(EventKind::Create, outcome, reason, id);
-        if let Ok(Ok(Some(image))) =
-            timeout(NAMING_PATIENCE, self.runtime.find(&request.name)).await
-        {
-            let listed = EventImage::from(&image);
-            event.image = Some(match event.image.filter(|it| it.repository.is_some()) {
-                Some(named) => EventImage { id: listed.id, digest: listed.digest, ..named },
-                None => listed,
-            });
+        let found = timeout(NAMING_PATIENCE, self.runtime.find(&request.name)).await;
+        if let (Some(logged), Ok(Ok(Some(image)))) = (&mut event.image, found) {
+            logged.complete_from(&image);
         }
         event
     }

@@ -36,6 +36,7 @@ use crate::audit::AuditLog;
 use crate::config::{Config, KubeconfigChoice};
 use crate::kubelet;
 use crate::ledger::Ledger;
+use crate::policy::Concessions;
 use crate::runtime::Runtime;
 use audit_mode::AuditMode;
 use basics::Basics;
@@ -78,6 +79,16 @@ impl Guard {
     /// For when the mode, the settings or the kubelet have changed.
     pub fn review_soon(&self) {
         self.sweeper.review_soon();
+    }
+
+    /// Replaces what the cluster's orders concede.
+    pub fn concede(&self, concessions: Concessions) {
+        let mode = self.authorizer.mode();
+        match self.authorizer.concede(concessions) {
+            true if self.authorizer.mode() == mode => self.sweeper.review_pods(),
+            true => self.review_soon(),
+            false => {}
+        }
     }
 
     /// Why the runtime's images or pods could not be listed, the last time that was tried.

@@ -27,13 +27,13 @@ impl OwnCheckWatch {
         let is_likely = self.authorizer.ask(id, |_, it| it.kubelet_wants_credentials(policy));
         let outcome = if is_likely { Outcome::Unknown } else { Outcome::Noted };
         let event = request.event(EventKind::Status, outcome, Reason::KubeletCheck, Some(id));
-        match self.inventory.pods.latest_like(&event) {
+        match self.inventory.latest_like(&event) {
             Some((earlier, Reason::KubeletCheck)) if earlier != Outcome::Noted => {
                 let was_refused = earlier == Outcome::Refused;
                 tokio::spawn(self.clone().report_repeat(request, id, was_refused));
             }
             // Not for the log, since a container usually follows at once.
-            _ => self.inventory.pods.note_event(&event),
+            _ => self.inventory.note_event(&event),
         }
     }
 

@@ -46,7 +46,7 @@ impl Reporter {
         if !has_failed || event.reason == Reason::Cancelled {
             return None;
         }
-        let (_, Reason::KubeletCheck) = self.inventory.pods.latest_like(event)? else {
+        let (_, Reason::KubeletCheck) = self.inventory.latest_like(event)? else {
             return None;
         };
         let cause = event.detail.as_deref().unwrap_or(event.reason.meaning());
@@ -82,7 +82,7 @@ impl Reporter {
     fn record(&self, mut event: Event) {
         self.complete(&mut event);
         self.metrics.decision(event.event, event.outcome, event.reason);
-        self.inventory.pods.note_event(&event);
+        self.inventory.note_event(&event);
         self.pod_events.offer(&event);
         self.audit.write(event);
     }
@@ -98,10 +98,13 @@ impl Reporter {
         self.report(Event { detail: Some(detail), ..event });
     }
 
-    pub fn revoked_by_configuration(&self, applied: Vec<(config::Revocation, Vec<Effect>)>) {
+    pub fn revoked_by_configuration(
+        &self,
+        applied: Vec<(config::Revocation, Vec<(ImageId, Effect)>)>,
+    ) {
         for (entry, effects) in applied {
-            let proofs: usize = effects.iter().map(|it| it.ended_proofs.len()).sum();
-            let grants: usize = effects.iter().map(|it| it.ended_grants.len()).sum();
+            let proofs: usize = effects.iter().map(|(_, it)| it.ended_proofs.len()).sum();
+            let grants: usize = effects.iter().map(|(_, it)| it.ended_grants.len()).sum();
             let what = format!("configuration: {} before {}", entry.selector(), entry.before);
             self.note(Reason::Revoked, format!("{what}: {proofs} proofs, {grants} grants"));
         }

@@ -59,7 +59,9 @@ impl Sweeper {
             let now = self.ledger.now().time;
             self.ledger.keep_time();
             self.reporter.revoked_by_configuration(authorizer.apply_configured_revocations());
-            authorizer.with_policy(|it| self.ledger.apply_to_all(Change::TimePassed(it)));
+            let age =
+                |id| authorizer.with_policy(|it| self.ledger.apply(id, Change::TimePassed(it)));
+            self.ledger.visit_all(|id| drop(age(id))).await;
             self.prover.checker.forget_old();
             let next = authorizer.settings().config.next_revocation_after(now);
             let pause = next.map(|time| time.duration_since(now).unsigned_abs());
@@ -89,6 +91,12 @@ impl Sweeper {
         self.settings_changed.notify_one();
     }
 
+    /// Without a sweep, whose cost grows with the node.
+    pub fn review_pods(&self) {
+        self.audit_mode.make_review_due();
+        self.audit_mode.review_if_due();
+    }
+
     /// Why the last sweep failed, if it did.
     pub fn failure(&self) -> Option<String> {
         self.failure.lock().clone()
@@ -115,9 +123,7 @@ impl Sweeper {
         tokio::spawn(self.first_checks.clone().run());
         let stores = self.stores.clone();
         tokio::spawn(async move { stores.current().await?.end_old_leases().await });
-        if self.ledger.is_adopted() {
-            self.audit_mode.review_if_due();
-        }
+        self.audit_mode.review_if_due();
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The state folder's files and their format. `docs/formats.md` describes them.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use zeroize::Zeroizing;
 
 #[cfg(test)]
 use super::simulation;
-use super::upgrade;
+use super::{journal, upgrade};
 use crate::credentials::HashKey;
 use crate::files::{self, format_of, if_present};
 use crate::image::ImageId;
@@ -92,8 +92,8 @@ impl StateDir {
     /// folder alone.
     pub fn return_to_format_1(&self) -> io::Result<()> {
         let convert = |path: &Path, convert: fn(&mut Value)| {
-            let bytes = fs::read(path)?;
-            if format_of(&bytes) != Some(FORMAT) {
+            let (format, bytes) = document_in(fs::read(path)?).unwrap_or_default();
+            if format != FORMAT {
                 return Ok(());
             }
             let mut file: Value = serde_json::from_slice(&bytes)?;
@@ -178,12 +178,21 @@ impl StateDir {
         File::open(&self.0)?.sync_all()
     }
 
-    /// Deletes the file when there is no record.
-    pub(super) fn write_record(&self, id: ImageId, record: Option<&Record>) -> io::Result<()> {
+    /// Deletes the file when there is no record. After a failure, what a file seems to hold may not be
+    /// on the disk, so it is replaced.
+    pub(super) fn write_record(
+        &self,
+        id: ImageId,
+        record: Option<&Record>,
+        follows_a_failure: bool,
+    ) -> io::Result<()> {
         let path = self.images_path().join(format!("{}.json", id.hex()));
-        match record {
-            Some(record) => replace(&path, &encode(&StoredRecord { id, record })?),
-            None => remove(&path),
+        let Some(record) = record else { return remove(&path) };
+        let whole = encode(&StoredRecord { id, record })?;
+        let stored = fs::read(&path).ok().filter(|_| !follows_a_failure);
+        match stored.and_then(|stored| journal::addition(&stored, &whole)) {
+            Some(line) => append(&path, &line),
+            None => replace(&path, &whole),
         }
     }
 
@@ -211,8 +220,8 @@ impl Contents {
     }
 
     fn parse<T: DeserializeOwned>(&mut self, path: &Path, upgrade: fn(&mut Value)) -> Option<T> {
-        let bytes = fs::read(path).ok()?;
-        match format_of(&bytes)? {
+        let (format, bytes) = document_in(fs::read(path).ok()?)?;
+        match format {
             FORMAT => serde_json::from_slice(&bytes).ok(),
             1 => {
                 let mut file = serde_json::from_slice(&bytes).ok()?;
@@ -231,6 +240,15 @@ impl Contents {
 struct StoredRecord<R> {
     id: ImageId,
     record: R,
+}
+
+/// With its format.
+fn document_in(file: Vec<u8>) -> Option<(u32, Vec<u8>)> {
+    if let Some(format) = format_of(&file) {
+        return Some((format, file));
+    }
+    let document = journal::replay(&file)?.to_string().into_bytes();
+    Some((format_of(&document)?, document))
 }
 
 fn encode<T: Serialize>(body: &T) -> io::Result<Vec<u8>> {
@@ -259,6 +277,14 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     #[cfg(test)]
     simulation::before_write(path)?;
     files::write_private(path, bytes)
+}
+
+fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    #[cfg(test)]
+    simulation::before_write(path)?;
+    let mut file = File::options().append(true).open(path)?;
+    file.write_all(bytes)?;
+    file.sync_data()
 }
 
 fn remove(path: &Path) -> io::Result<()> {

@@ -6,6 +6,7 @@
 mod clock;
 mod files;
 mod index;
+mod journal;
 mod startup;
 mod upgrade;
 mod writer;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
 pub use clock::Moment;
@@ -93,6 +95,16 @@ impl Ledger {
         self.index.read_all(read);
     }
 
+    /// Goes through the images that have a record, and lets calls through in between.
+    pub async fn visit_all(&self, mut visit: impl FnMut(ImageId)) {
+        for id in self.index.ids() {
+            consume_budget().await;
+            if self.contains(id) {
+                visit(id);
+            }
+        }
+    }
+
     /// The images other than this one.
     pub fn sharers(&self, id: ImageId) -> impl Sharers {
         Others(&self.index, id)
@@ -107,10 +119,10 @@ impl Ledger {
         effect
     }
 
-    /// Returns the effects on the records that changed.
-    pub fn apply_to_all(&self, change: Change<'_>) -> Vec<Effect> {
-        let effects = self.index.ids().into_iter().map(|id| self.apply(id, change));
-        effects.filter(|it| it.is_changed).collect()
+    /// In one step, so that no call finds it half done. Returns the effects on the records that changed.
+    pub fn apply_to_all(&self, change: Change<'_>) -> Vec<(ImageId, Effect)> {
+        let effects = self.index.ids().into_iter().map(|id| (id, self.apply(id, change)));
+        effects.filter(|(_, it)| it.is_changed).collect()
     }
 
     /// Gives an image that the runtime has just shown a record, if it has none.
@@ -125,16 +137,20 @@ impl Ledger {
     }
 
     /// Gives every listed image a record, and drops the records of images that are gone.
-    pub fn apply_listing(&self, images: impl IntoIterator<Item = Image>) {
-        let (is_first, mut present) = (!self.has_listed(), self.met_since_listing.lock().clone());
+    pub async fn apply_listing(&self, images: impl IntoIterator<Item = Image>) {
+        let (is_first, mut listed) = (!self.has_listed(), HashSet::new());
         for image in images {
-            present.insert(image.id);
+            consume_budget().await;
+            listed.insert(image.id);
             self.note(&image, is_first);
         }
-        for id in self.index.ids().into_iter().filter(|id| !present.contains(id)) {
-            self.index.remove(id);
-            self.save(Some(id));
-        }
+        let drop_if_gone = |id| {
+            if !listed.contains(&id) && !self.met_since_listing.lock().contains(&id) {
+                self.index.remove(id);
+                self.save(Some(id));
+            }
+        };
+        self.visit_all(drop_if_gone).await;
         if is_first {
             self.update_node(|node| node.has_listed = true);
         }

@@ -1,6 +1,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use futures_util::FutureExt;
 use jiff::SignedDuration;
 use tempfile::TempDir;
 
@@ -44,7 +45,7 @@ impl Node {
     async fn with_pulled(image: &Image) -> Self {
         let node = Self::new();
         let ledger = node.load();
-        ledger.apply_listing([]);
+        ledger.apply_listing([]).now_or_never().unwrap();
         pull(&ledger, image);
         ledger.close().await;
         node
@@ -81,7 +82,7 @@ fn pull(ledger: &Ledger, image: &Image) {
 /// Lists these images, and tells which of them count as here before us.
 fn were_here_first<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
     ledger.begin_listing();
-    ledger.apply_listing(images.clone());
+    ledger.apply_listing(images.clone()).now_or_never().unwrap();
     let first = Origin::Untraced { was_in_first_listing: true };
     images.map(|image| ledger.read(image.id, |record| *record.origin() == first))
 }
@@ -125,7 +126,7 @@ async fn pods_are_adopted_again_after_a_bypass() {
 async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone() {
     let (node, [base, top]) = (Node::new(), ["base", "top"].map(LayerId::of));
     let ledger = node.load();
-    ledger.apply_listing([image(1), image(2)]);
+    ledger.apply_listing([image(1), image(2)]).now_or_never().unwrap();
     for (n, ids) in [(1, vec![base]), (2, vec![base, top])] {
         assert!(!ledger.sharers(image(1).id).are_all_known());
         let list = LayerList::new(LayerKind::DiffId, ids);
@@ -138,7 +139,7 @@ async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone(
     let shared = |n| [base, top].map(|it| ledger.sharers(image(n).id).any(it, &mut |_| true));
     assert!(ledger.sharers(image(1).id).are_all_known());
     assert_eq!([shared(1), shared(2)], [[true, true], [true, false]]);
-    ledger.apply_listing([image(1)]);
+    ledger.apply_listing([image(1)]).now_or_never().unwrap();
     assert_eq!(shared(1), [false, false]);
 }
 
@@ -148,7 +149,7 @@ async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let ledger = node.load();
     ledger.begin_listing();
     pull(&ledger, &image(2));
-    ledger.apply_listing([]);
+    ledger.apply_listing([]).now_or_never().unwrap();
     assert!(ledger.sync().await);
     assert_eq!([1, 2].map(|n| node.record_path(&image(n)).exists()), [false, true]);
 }
@@ -249,7 +250,7 @@ fn upgraded(node: &Node) -> (StateDir, String) {
     let (copy, contents) = (StateDir(node.path("")), every_field_of_format_1().read().unwrap());
     let [(id, record)] = &contents.records[..] else { panic!("the record is not read") };
     copy.create().unwrap();
-    copy.write_record(*id, Some(record)).unwrap();
+    copy.write_record(*id, Some(record), false).unwrap();
     copy.write_node(&contents.node.unwrap()).unwrap();
     (copy, format!("images/{}.json", id.hex()))
 }

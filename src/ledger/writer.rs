@@ -151,7 +151,7 @@ impl Unsaved {
         }
         self.changes.records.extend(new.records);
         self.changes.node |= new.node;
-        let result = self.write();
+        let result = self.write(last.failed);
         match (&result, last.failed) {
             (Err(error), false) => tracing::error!(
                 "cannot write the ledger in {}: {error}; going on from memory until the folder \
@@ -165,7 +165,7 @@ impl Unsaved {
         result.is_ok()
     }
 
-    fn write(&mut self) -> io::Result<()> {
+    fn write(&mut self, follows_a_failure: bool) -> io::Result<()> {
         self.dir.create()?;
         if let Some(key) = &self.unsaved_key {
             self.dir.write_key(key)?;
@@ -177,7 +177,7 @@ impl Unsaved {
             let mut result = Ok(());
             self.changes.records.retain(|id| {
                 let record = self.index.get(*id).map(|record| record.clone());
-                let written = self.dir.write_record(*id, record.as_ref());
+                let written = self.dir.write_record(*id, record.as_ref(), follows_a_failure);
                 self.shared.progress.send_modify(|_| {});
                 written.map_err(|error| result = Err(error)).is_err()
             });

@@ -160,8 +160,9 @@ impl Record {
         &self,
         is_own: impl Fn(&Holder) -> bool,
     ) -> impl Iterator<Item = (Holder, Repository)> {
-        let theirs = self.proofs.iter().rev().filter(move |proof| is_own(&proof.holder));
-        theirs.map(|proof| (proof.holder, proof.repository.clone()))
+        let mut theirs = Vec::from_iter(self.proofs.iter().filter(|proof| is_own(&proof.holder)));
+        theirs.sort_by_key(|proof| proof.at);
+        theirs.into_iter().rev().map(|proof| (proof.holder, proof.repository.clone()))
     }
 
     /// Where to check a login: at the repository at which the very credentials that were `sent` have

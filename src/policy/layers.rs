@@ -84,7 +84,7 @@ impl Rules {
         if self.policy == PreloadPolicy::NeverVerify {
             return Mode::Off;
         }
-        let own = self.registries.get(&repository.registry()).and_then(|own| own.verify_layers);
+        let own = self.own_rules(repository).and_then(|own| own.verify_layers);
         own.or(self.verify_layers).unwrap_or(Mode::Enforce)
     }
 }

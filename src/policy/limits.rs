@@ -51,7 +51,8 @@ impl Record {
         repository: &Repository,
     ) -> Option<Proof> {
         let index = self.proofs.iter().position(|proof| proof.is_for(holder, repository))?;
-        Some(self.proofs.remove(index))
+        // The others keep their places, so that little changes on disk.
+        Some(self.proofs.swap_remove(index))
     }
 
     /// Notes in a login's proof which Secret and namespace have used it.
@@ -83,7 +84,7 @@ impl Record {
             && let Some(index) = self.least_valuable(|other| other == namespace)
             && !self.hand_over(index)
         {
-            self.proofs.remove(index);
+            self.proofs.swap_remove(index);
         }
         if self.proofs.len() >= MAX_PROOFS {
             let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
@@ -92,7 +93,7 @@ impl Record {
             }
             let most = counts.values().max();
             if let Some(index) = self.least_valuable(|other| counts.get(&other) == most) {
-                self.proofs.remove(index);
+                self.proofs.swap_remove(index);
             }
         }
     }

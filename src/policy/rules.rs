@@ -34,7 +34,12 @@ pub struct Rules {
 
 impl Rules {
     pub(super) fn lifetime_for(&self, repository: &Repository) -> Lifetime {
-        self.registries.get(&repository.registry()).map_or(self.lifetime, |own| own.lifetime)
+        self.own_rules(repository).map_or(self.lifetime, |own| own.lifetime)
+    }
+
+    pub(super) fn own_rules(&self, repository: &Repository) -> Option<&RegistryRules> {
+        // Asked for every proof in a sweep, and spelling the host costs more than the rest.
+        (!self.registries.is_empty()).then(|| self.registries.get(&repository.registry()))?
     }
 
     pub(super) fn verifies_directly(&self, repository: &Repository) -> bool {
@@ -47,7 +52,7 @@ impl Rules {
 
     /// What the operator wrote for this very host.
     pub(super) fn own_verify(&self, repository: &Repository) -> Option<Verify> {
-        self.registries.get(&repository.registry())?.verify
+        self.own_rules(repository)?.verify
     }
 }
 

@@ -1,18 +1,18 @@
 //! CRI-O's folder of auth files, one for each namespace and repository. A pull uses its file up.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
+use crate::blocking::on_disk;
 use crate::image::Repository;
 
 /// Where CRI-O moves a file while a pull uses it. An equal pull joins that one.
 const IN_USE: &str = "in-use";
-const DISK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn has_any(folder: &Path) -> bool {
     has_entry(folder, "").await
@@ -29,8 +29,7 @@ pub async fn read(
     repository: &Repository,
 ) -> Option<Zeroizing<Vec<u8>>> {
     let file = folder.join(format!("{}.json", stem(namespace, repository)));
-    let bytes = tokio::time::timeout(DISK_PATIENCE, tokio::fs::read(file)).await.ok()?.ok()?;
-    Some(Zeroizing::new(bytes))
+    on_disk(|| fs::read(file).map(Zeroizing::new)).await?.ok()
 }
 
 /// An encoded PodSandboxConfig that leads CRI-O to no auth file.
@@ -45,15 +44,12 @@ fn stem(namespace: &str, repository: &Repository) -> String {
 
 /// A folder that cannot be read may have it.
 async fn has_entry(folder: &Path, prefix: &str) -> bool {
-    let search = async {
-        let mut entries = tokio::fs::read_dir(folder).await?;
-        while let Some(entry) = entries.next_entry().await? {
-            if entry.file_name().to_string_lossy().starts_with(prefix) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    let (folder, prefix) = (folder.to_owned(), prefix.to_owned());
+    let search = move || match fs::read_dir(folder) {
+        Ok(mut all) => all.any(|it| {
+            it.ok().is_none_or(|it| it.file_name().to_string_lossy().starts_with(&prefix))
+        }),
+        Err(error) => error.kind() != ErrorKind::NotFound,
     };
-    let Ok(found) = tokio::time::timeout(DISK_PATIENCE, search).await else { return true };
-    found.unwrap_or_else(|error: std::io::Error| error.kind() != ErrorKind::NotFound)
+    on_disk(search).await.unwrap_or(true)
 }

@@ -1,6 +1,6 @@
 //! Our own calls to the runtime, and the ways in which containerd and CRI-O differ.
 
-mod auth_files;
+pub mod auth_files;
 mod convert;
 mod errors;
 mod identity;
@@ -14,10 +14,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prost::Message;
+use tokio::task::coop::consume_budget;
 use tonic::body::Body;
 use tonic::{Code, Request, Status, Streaming};
 use tower::util::BoxCloneSyncService;
-use zeroize::Zeroizing;
 
 use convert::image_named_if;
 pub use convert::{Sandbox, credentials_from, credentials_to, first_seen};
@@ -27,7 +27,7 @@ pub use errors::{as_the_pods_own, diagnose, without_layer_content};
 pub use identity::Identity;
 pub use pods::{Base, ImageInUse};
 
-use crate::image::{Image, ImageId, Reference, Repository};
+use crate::image::{Image, ImageId, Reference};
 use crate::policy::PreloadPolicy;
 use crate::proto::cri;
 
@@ -110,26 +110,6 @@ impl Runtime {
         self.searches_short_names() && auth_files::has_any(folder).await
     }
 
-    /// With `auth` in the call, CRI-O still sends a mirror what this pull's own file holds.
-    pub async fn has_auth_file_for(
-        &self,
-        folder: &Path,
-        namespace: &str,
-        repository: &Repository,
-    ) -> bool {
-        self.searches_short_names() && auth_files::has_one_for(folder, namespace, repository).await
-    }
-
-    /// What that file holds, since the pull will use it up.
-    pub async fn auth_file(
-        &self,
-        folder: &Path,
-        namespace: &str,
-        repository: &Repository,
-    ) -> Option<Zeroizing<Vec<u8>>> {
-        auth_files::read(folder, namespace, repository).await
-    }
-
     /// Whether a container may be built on another image than the one that its creation names.
     pub fn restores_checkpoints(&self) -> bool {
         self.identity().is_none_or(|identity| identity.restores_checkpoints)
@@ -157,7 +137,12 @@ impl Runtime {
     }
 
     pub async fn images(&self) -> Result<Vec<Image>, Status> {
-        Ok(self.images_named_if(|_| true).await?.collect())
+        let mut images = Vec::new();
+        for image in self.images_named_if(|_| true).await? {
+            consume_budget().await;
+            images.push(image);
+        }
+        Ok(images)
     }
 
     /// Reading names takes most of a listing's time, so only those that are wanted are read.
@@ -168,10 +153,8 @@ impl Runtime {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
         let tells_pins = self.is(Identity::tells_pinned_artifacts);
-        Ok(reply
-            .images
-            .into_iter()
-            .filter_map(move |it| image_named_if(it, tells_pins, &is_wanted)))
+        let images = reply.images.into_iter().filter_map(|it| cri::Image::decode(it).ok());
+        Ok(images.filter_map(move |it| image_named_if(it, tells_pins, &is_wanted)))
     }
 
     /// What a name, a digest or an ID means on this node now.

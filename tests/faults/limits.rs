@@ -80,7 +80,7 @@ async fn cycling_names_of_one_image_fills_only_the_tenants_own_share_of_its_reco
 
     it.node.daemon.stop().await;
     let file = it.node.daemon.state_dir().join(format!("images/{}.json", it.app.id));
-    let stored: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    let stored = crate::support::record_file::read(&file);
     let suppliers = stored["record"]["suppliers"].as_array().unwrap();
     assert_eq!(suppliers.len(), 1 + 32 + 1);
     assert!(suppliers.contains(&copy.repository.into()));
@@ -151,4 +151,29 @@ async fn a_check_for_a_pod_with_huge_annotations_still_tells_the_runtime_whose_i
     let sent = it.node.runtime.pulls().remove(0).sandbox_config.unwrap();
     assert_eq!(sent.metadata.unwrap().namespace, "b");
     assert_eq!([&sent.annotations[key], &sent.annotations["b"]], ["kata", "c"]);
+}
+
+#[tokio::test]
+async fn a_new_pod_of_a_crowded_image_adds_a_line_and_a_revocation_there_outlasts_a_crash() {
+    let mut it = Pulled::new().await;
+    let replica = |n| Pod::new(&format!("app-{n}"), &it.app.name).credentials(&it.alice);
+    let replicas = Vec::from_iter((0..41).map(replica));
+    for pod in &replicas[..40] {
+        it.node.kubelet.start(pod).await.unwrap();
+    }
+    it.node.daemon.restart().await;
+    let file = it.node.daemon.state_dir().join(format!("images/{}.json", it.app.id));
+    std::fs::write(&file, format!("{}\n", crate::support::record_file::read(&file))).unwrap();
+    let before = std::fs::read(&file).unwrap();
+
+    it.node.kubelet.start(&replicas[40]).await.unwrap();
+    it.node.daemon.restart().await;
+    let after = std::fs::read(&file).unwrap();
+    assert!(after.starts_with(&before) && after.len() - before.len() < 2000);
+    assert_eq!(counts(&it).await["grants"], 42);
+
+    it.node.daemon.ask_json(&["revoke", "--all"]).await;
+    it.node.daemon.kill().await;
+    it.node.daemon.start().await;
+    assert_eq!(counts(&it).await["grants"], 0);
 }

@@ -186,7 +186,8 @@ impl World {
             "ListImages" => {
                 self.daemon_sees_imports(self.plain_imports.clone());
                 self.note_listing_for_adoption();
-                let images = self.store.images().into_iter().map(|it| self.describe(it)).collect();
+                let images = self.store.images().into_iter().map(|it| self.describe(it));
+                let images = images.map(|it| it.encode_to_vec().into()).collect();
                 cri::ListImagesResponse { images }.encode_to_vec()
             }
             "ImageStatus" => {

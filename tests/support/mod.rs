@@ -22,6 +22,7 @@ pub mod grpc;
 mod kubelet;
 mod pod;
 mod pulled;
+pub mod record_file;
 pub mod registry;
 mod runtime;
 

@@ -17,6 +17,9 @@ use crate::orders::{self, Action, Order};
 use crate::policy::{Concessions, Mode, Reason};
 use crate::proto::admin::{self as api, OrderState};
 
+/// Orders take effect together, and calls get through between two batches.
+const BATCH: usize = 100;
+
 /// What follows the orders: the daemon, or a hold.
 #[tonic::async_trait]
 pub trait Follower: Send + Sync {
@@ -31,6 +34,9 @@ pub struct OrderBook {
     follower: Arc<dyn Follower>,
     state_dir: PathBuf,
     pages: watch::Sender<Pages>,
+    /// The orders that have begun or ended since the follower was last told.
+    news: parking_lot::Mutex<Vec<(Order, Reason, String)>>,
+    delivering: Mutex<()>,
     is_unsaved: AtomicBool,
     /// Held by a write until it ends, however long that takes.
     disk: Mutex<()>,
@@ -56,6 +62,8 @@ impl OrderBook {
             follower,
             state_dir: state_dir.into(),
             pages: watch::Sender::new(Pages { taken, states }),
+            news: Default::default(),
+            delivering: Mutex::default(),
             is_unsaved: AtomicBool::new(false),
             disk: Mutex::default(),
         })
@@ -82,12 +90,8 @@ impl OrderBook {
     pub async fn keep_expiring(self: Arc<Self>) {
         let mut changes = self.pages.subscribe();
         loop {
-            let next = {
-                let pages = changes.borrow_and_update();
-                let ends = pages.taken.iter().filter_map(|(id, it)| Some((it.until?, id.clone())));
-                ends.min()
-            };
-            let Some((until, id)) = next else {
+            let next = changes.borrow_and_update().taken.values().filter_map(|it| it.until).min();
+            let Some(until) = next else {
                 changes.changed().await.ok();
                 continue;
             };
@@ -95,8 +99,10 @@ impl OrderBook {
                 biased;
                 _ = changes.changed() => {}
                 () = sleep_until(until) => {
-                    let order = self.pages.borrow().taken.get(&id).cloned();
-                    order.iter().for_each(|it| self.pass_over(&id, it, OrderState::EXPIRED));
+                    let _alone = self.delivering.lock().await;
+                    let mut due = self.pages.borrow().taken.clone();
+                    due.retain(|_, order| order.has_expired(until));
+                    self.in_batches(due, |(id, it)| self.set_aside(&id, &it, OrderState::EXPIRED)).await;
                     tokio::spawn(self.clone().save());
                 }
             }
@@ -104,27 +110,30 @@ impl OrderBook {
     }
 
     /// Takes every order in, but returns the new ones that `needs_work`.
-    pub(in crate::admin) fn take_delivery(
+    pub(in crate::admin) async fn take_delivery(
         self: &Arc<Self>,
         delivery: &api::DeliverOrdersRequest,
         needs_work: impl Fn(&Order) -> bool,
     ) -> Vec<(String, Order)> {
-        let mut left = Vec::new();
-        for (id, text) in &delivery.orders {
-            match Order::parse(text) {
-                Err(error) => self.reject(id, error.to_string()),
-                Ok(it) if !it.is_for(&delivery.node) => {
-                    self.pass_over(id, &it, OrderState::ELSEWHERE)
-                }
-                Ok(it) if it.has_expired(Timestamp::now()) => {
-                    self.pass_over(id, &it, OrderState::EXPIRED);
-                }
-                Ok(it) if self.has_taken(id, &it) => self.reaffirm(id, &it),
-                Ok(it) if needs_work(&it) => left.push((id.clone(), it)),
-                Ok(it) => self.take(it.clone(), OrderState::taken(id, &it)),
+        let (_alone, mut left) = (self.delivering.lock().await, Vec::new());
+        let take_in = |(id, text): (&String, &Vec<u8>)| match Order::parse(text) {
+            Err(error) => self.reject(id, error.to_string()),
+            Ok(it) if !it.is_for(&delivery.node) => self.set_aside(id, &it, OrderState::ELSEWHERE),
+            Ok(it) if it.has_expired(Timestamp::now()) => {
+                self.set_aside(id, &it, OrderState::EXPIRED);
             }
-        }
-        self.withdraw_all_but(|id| delivery.orders.contains_key(id));
+            Ok(it) if self.has_taken(id, &it) => self.reaffirm(id, &it),
+            Ok(it) if needs_work(&it) => left.push((id.clone(), it)),
+            Ok(it) => self.enter(it.clone(), OrderState::taken(id, &it)),
+        };
+        self.in_batches(&delivery.orders, take_in).await;
+        let mut withdrawn = Vec::from_iter(self.pages.borrow().states.keys().cloned());
+        withdrawn.retain(|id| !delivery.orders.contains_key(id));
+        let withdraw = |id: &String| {
+            self.end(id, "withdrawn");
+            self.pages.send_modify(|pages| drop(pages.states.remove(id)));
+        };
+        self.in_batches(&withdrawn, withdraw).await;
         tokio::spawn(self.clone().save());
         left
     }
@@ -140,17 +149,14 @@ impl OrderBook {
 
     /// A mode or an exemption holds from here on. A revocation has been carried out.
     pub(in crate::admin) fn take(&self, order: Order, state: OrderState) {
-        let detail = format!("{}: {order}", state.id);
-        self.note_if_off(&order);
-        self.change_taken(|taken| drop(taken.insert(state.id.clone(), order)));
-        self.follower.note(Reason::OrderApplied, &detail);
-        self.set_state(state);
+        self.enter(order, state);
+        self.publish();
     }
 
     /// For an order that does not apply here and now.
     pub(in crate::admin) fn pass_over(&self, id: &str, order: &Order, why: &str) {
-        self.end(id, if why == OrderState::EXPIRED { why } else { "replaced" });
-        self.set_state(OrderState { state: why.into(), ..OrderState::taken(id, order) });
+        self.set_aside(id, order, why);
+        self.publish();
     }
 
     /// One whose credentials were of no use stays malformed while they are fetched again.
@@ -175,14 +181,6 @@ impl OrderBook {
     fn reaffirm(&self, id: &str, order: &Order) {
         if self.pages.borrow().states.get(id).is_none_or(|it| it.problem.is_some()) {
             self.set_state(OrderState::taken(id, order));
-        }
-    }
-
-    fn withdraw_all_but(&self, is_kept: impl Fn(&str) -> bool) {
-        let known = Vec::from_iter(self.pages.borrow().states.keys().cloned());
-        for id in known.iter().filter(|id| !is_kept(id)) {
-            self.end(id, "withdrawn");
-            self.pages.send_modify(|pages| drop(pages.states.remove(id)));
         }
     }
 
@@ -212,11 +210,47 @@ impl OrderBook {
         matches!(write.await, Ok(Ok(()))) && is_synced
     }
 
+    async fn in_batches<T>(&self, items: impl IntoIterator<Item = T>, mut step: impl FnMut(T)) {
+        for (item, count) in items.into_iter().zip(1..) {
+            step(item);
+            if count % BATCH == 0 {
+                self.publish();
+                tokio::task::yield_now().await;
+            }
+        }
+        self.publish();
+    }
+
+    fn enter(&self, order: Order, state: OrderState) {
+        let detail = format!("{}: {order}", state.id);
+        self.news.lock().push((order.clone(), Reason::OrderApplied, detail));
+        self.pages.send_modify(|pages| drop(pages.taken.insert(state.id.clone(), order)));
+        self.set_state(state);
+    }
+
+    fn set_aside(&self, id: &str, order: &Order, why: &str) {
+        self.end(id, if why == OrderState::EXPIRED { why } else { "replaced" });
+        self.set_state(OrderState { state: why.into(), ..OrderState::taken(id, order) });
+    }
+
     fn end(&self, id: &str, how: &str) {
         let Some(order) = self.pages.borrow().taken.get(id).cloned() else { return };
-        self.note_if_off(&order);
-        self.change_taken(|taken| drop(taken.remove(id)));
-        self.follower.note(Reason::OrderEnded, &format!("{id} {how}: {}", order.action));
+        let detail = format!("{id} {how}: {}", order.action);
+        self.news.lock().push((order, Reason::OrderEnded, detail));
+        self.pages.send_modify(|pages| drop(pages.taken.remove(id)));
+    }
+
+    /// Puts the news into force, and logs it. Nothing may be awaited between a change and this.
+    fn publish(&self) {
+        let news = std::mem::take(&mut *self.news.lock());
+        if news.is_empty() {
+            return;
+        }
+        news.iter().for_each(|(order, ..)| self.note_if_off(order));
+        self.is_unsaved.store(true, Ordering::Relaxed);
+        let all = orders::concessions(self.pages.borrow().taken.values(), Timestamp::now());
+        self.follower.concede(all);
+        news.iter().for_each(|(_, reason, detail)| self.follower.note(*reason, detail));
     }
 
     /// A pod that starts from the cache while its namespace is off leaves no line. This one tells
@@ -228,13 +262,6 @@ impl OrderBook {
             let detail = Some(format!("an order begins or ends that sets {namespace} to off"));
             self.follower.report(Event { detail, ..event });
         }
-    }
-
-    fn change_taken(&self, change: impl FnOnce(&mut BTreeMap<String, Order>)) {
-        self.pages.send_modify(|pages| change(&mut pages.taken));
-        self.is_unsaved.store(true, Ordering::Relaxed);
-        let all = orders::concessions(self.pages.borrow().taken.values(), Timestamp::now());
-        self.follower.concede(all);
     }
 
     fn set_state(&self, state: OrderState) {

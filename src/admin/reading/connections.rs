@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::body::Body;
-use tower::{Service, ServiceExt};
+use tower::Service;
 
+use crate::admin::large_replies;
 use crate::relay::Listener;
 
 const MAX_CONNECTIONS: usize = 64;
@@ -45,7 +46,7 @@ where
         let (service, noted) = (service.clone(), last_call.clone());
         let answer = service_fn(move |request| {
             *noted.lock() = Some(Instant::now());
-            service.clone().oneshot(request)
+            large_replies::answer(service.clone(), request)
         });
         let connection = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())

@@ -47,12 +47,7 @@ impl Handlers {
             self.inventory.catch_up(mode()).await;
         }
         let mode = mode();
-        let wanted =
-            Vec::from_iter(creation.images.iter().cloned().map(|(container, mut spec)| {
-                let given_name = std::mem::take(&mut spec.user_specified_image);
-                let request = ImageRequest::new(sandbox.clone(), mode, spec);
-                (ImageRequest { container: Some(container), ..request }, given_name)
-            }));
+        let wanted = creation.requests(sandbox.as_ref(), mode);
         if mode != Mode::Enforce {
             let own = wanted[0].0.clone();
             let earlier_notes = self.inventory.backlog.cleared(backlog::IN_BACKGROUND);
@@ -147,9 +142,8 @@ impl Handlers {
         if let Some(id) = permit.id {
             self.note_use(&permit.request, id);
             // The pod's next container may have `Always`, and its pull is not ours to answer.
-            let pods = &self.inventory.pods;
-            let pod = permit.request.pod();
-            pod.and_then(|it| pods.take_nudge(&it.uid, &pods.name_of(&it.uid, id)?));
+            let notes = permit.request.pod().map(|it| self.inventory.pods.notes(&it.uid));
+            notes.and_then(|it| it.take_nudge(&it.names.get(&id)?));
         }
     }
 
@@ -213,7 +207,7 @@ impl Handlers {
     ) -> Result<Option<ImageId>, Status> {
         let resolved = self.runtime.resolve_id(&request.name).await;
         let id = resolved.as_ref().ok().copied().flatten();
-        let seen = || self.inventory.pods.name_of(&request.pod()?.uid, id?);
+        let seen = || self.inventory.pods.notes(&request.pod()?.uid).names.get(&id?);
         if let Some(name) = Some(given_name).filter(|name| !name.is_empty()).or_else(seen) {
             request.name = name;
         }

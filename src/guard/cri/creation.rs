@@ -1,6 +1,10 @@
 //! What a CreateContainer or a RestorePod asks for.
 
+use std::sync::Arc;
+
 use super::call::{Call, Method, Unreadable, decode_reply};
+use crate::guard::request::ImageRequest;
+use crate::policy::Mode;
 use crate::proto::cri;
 use crate::relay::Reply;
 use crate::runtime::Sandbox;
@@ -9,7 +13,7 @@ use crate::store::{NewContainer, Part};
 pub struct Creation {
     pub sandbox: Option<Sandbox>,
     /// Each image that a new container runs or mounts, with that container's name.
-    pub images: Vec<(String, cri::ImageSpec)>,
+    images: Vec<(String, cri::ImageSpec)>,
     /// CreateContainer, whose first image is the container's own.
     is_one_container: bool,
     user_namespace: Option<cri::UserNamespace>,
@@ -43,6 +47,20 @@ impl Creation {
         }
         let is_one_container = method == Method::CreateContainer;
         Ok(Self { sandbox, images, is_one_container, user_namespace })
+    }
+
+    /// One for each image, with the name in the pod's spec where the kubelet gives that.
+    pub fn requests(
+        &self,
+        sandbox: Option<&Arc<Sandbox>>,
+        mode: Mode,
+    ) -> Vec<(ImageRequest, String)> {
+        let request = |(container, mut spec): (String, cri::ImageSpec)| {
+            let given_name = std::mem::take(&mut spec.user_specified_image);
+            let request = ImageRequest::new(sandbox.cloned(), mode, spec);
+            (ImageRequest { container: Some(container), ..request }, given_name)
+        };
+        self.images.iter().cloned().map(request).collect()
     }
 
     /// Where the container has each of its images.

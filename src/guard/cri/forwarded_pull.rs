@@ -119,7 +119,7 @@ impl Handlers {
             return reply;
         };
         if let Some(pod) = request.pod() {
-            self.inventory.pods.note_name(&pod.uid, image.id, &request.name);
+            self.inventory.pods.notes(&pod.uid).names.put(image.id, request.name.clone());
         }
         let id = image.id;
         let needs_proof = || {
@@ -172,7 +172,7 @@ impl Handlers {
 
     pub fn pass_nudge_on(&self, pull: &Pull) {
         if let Some((nudge, pod)) = pull.own_nudge().zip(pull.request.pod()) {
-            self.inventory.pods.pass_nudge_on(&pod.uid, &pull.request.name, nudge);
+            self.inventory.pods.notes(&pod.uid).pass_nudge_on(&pull.request.name, nudge);
         }
     }
 

@@ -31,13 +31,14 @@ impl Handlers {
         let reply = call.forward().await;
         let Some(sandbox) = pods.by_first_seen(&first_seen) else { return reply };
 
-        let (uid, mode) = (&sandbox.pod.uid, self.authorizer.mode_for(Some(&sandbox.pod)));
+        let (notes, mode) =
+            (pods.notes(&sandbox.pod.uid), self.authorizer.mode_for(Some(&sandbox.pod)));
         let mut request = ImageRequest::new(Some(sandbox.clone()), mode, spec);
         let ignored_last_nudge =
-            pods.take_nudge(uid, &request.name).is_some_and(|nudge| nudge.until.is_none());
+            notes.take_nudge(&request.name).is_some_and(|nudge| nudge.until.is_none());
         let found = decode_reply::<cri::ImageStatusResponse>(&reply).ok().and_then(|r| r.image);
         let Some(image) = found.and_then(|it| self.runtime.image_from(it)) else { return reply };
-        pods.note_name(uid, image.id, &request.name);
+        notes.names.put(image.id, request.name.clone());
         if mode != Mode::Enforce {
             self.own_check.note_present(caller, request, image.id);
             return reply;
@@ -48,7 +49,7 @@ impl Handlers {
             // Such a kubelet pulls all the same while another pod, which we nudged, pulls that name.
             let own_check = kubelet.and_then(|it| it.own_check());
             if own_check != self.runtime.in_effect(own_check) {
-                pods.pass_nudge_on(uid, &request.name, Nudge::default());
+                notes.pass_nudge_on(&request.name, Nudge::default());
             }
             self.own_check.note_present(caller, request, image.id);
             return reply;
@@ -57,7 +58,7 @@ impl Handlers {
         if let Some(kubelet) = kubelet.filter(|_| !ignored_last_nudge) {
             self.pacer.before_nudge(kubelet.pull_limits).await;
         }
-        pods.nudge(uid, &request.name, nudge);
+        notes.nudges.put(request.name.clone(), nudge);
         let event = request.event(EventKind::Status, Outcome::Nudged, reason, Some(image.id));
         self.reporter.report(event);
         reply_with(&cri::ImageStatusResponse { image: None })

@@ -63,7 +63,8 @@ impl Inspector {
     pub async fn mend_sandbox_image(&self, is_being_pulled: impl Fn(&Repository) -> bool) {
         let mend = async {
             let store = self.stores.current().await?;
-            let own = store.sandbox_names().await;
+            let mut own = store.sandbox_names().await;
+            own.dedup();
             for name in &own {
                 if let Some(image) = self.runtime.resolve(&name.to_string(), "").await?
                     && let Some(strays) =

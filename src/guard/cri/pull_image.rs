@@ -50,7 +50,8 @@ impl Handlers {
         let sandbox = sandbox.map(|sandbox| inventory.pods.note(sandbox));
         let mode = authorizer.mode_for(sandbox.as_ref().map(|sandbox| &sandbox.pod));
         let request = ImageRequest::new(sandbox, mode, spec);
-        let nudge = request.pod().and_then(|it| inventory.pods.take_nudge(&it.uid, &request.name));
+        let nudge =
+            request.pod().and_then(|it| inventory.pods.notes(&it.uid).take_nudge(&request.name));
         if mode == Mode::Enforce {
             caller.kubelet().await;
         }

@@ -7,7 +7,7 @@ use derive_more::Deref;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use crate::audit::{Event, EventImage, EventKind, Outcome};
+use crate::audit::{Event, EventKind, Outcome};
 use crate::guard::basics::Basics;
 use crate::guard::request::ImageRequest;
 use crate::image::{Image, ImageId};
@@ -47,10 +47,9 @@ impl Adoption {
         for (id, pods) in pods_by_image {
             self.ledger.apply(id, Change::Adopted(&pods, self.ledger.now().time));
         }
-        let images = self.runtime.images().await.unwrap_or_default();
-        for used in uses.iter().filter(|used| used.is_running) {
-            self.log(used, images.iter().find(|it| it.id == used.id));
-        }
+        let running = Vec::from_iter(uses.iter().filter(|used| used.is_running));
+        let images = join_all(running.iter().map(|used| self.runtime.image(used.id))).await;
+        running.iter().zip(images).for_each(|(used, image)| self.log(used, image.as_ref()));
         self.ledger.set_adopted();
         self.ledger.sync_briefly().await;
         tracing::info!("adopted {} uses of images by the pods on this node", uses.len());
@@ -70,11 +69,8 @@ impl Adoption {
         };
         let mut event =
             request.event(EventKind::Review, Outcome::Noted, Reason::Adopted, Some(*id));
-        if let Some((logged, listed)) = event.image.as_mut().zip(image.map(EventImage::from)) {
-            logged.digest = logged.digest.take().or(listed.digest);
-            if request.reference().is_none() {
-                logged.name = listed.name;
-            }
+        if let Some((logged, image)) = event.image.as_mut().zip(image) {
+            logged.complete_from(image);
         }
         self.audit.write(self.authorizer.ask(*id, |policy, record| {
             let event = Event { basis: policy.basis(&sandbox.pod, record), ..event };
@@ -84,7 +80,7 @@ impl Adoption {
     }
 
     pub async fn settle_all(&self) {
-        for id in self.authorizer.find(|_, record| record.pending_adoption().is_some()) {
+        for id in self.authorizer.find(|_, record| record.pending_adoption().is_some()).await {
             self.settle(id).await;
         }
     }

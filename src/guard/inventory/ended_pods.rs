@@ -1,6 +1,6 @@
 //! Tells when a pod that has grants has ended.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -26,11 +26,14 @@ impl EndedPods {
         pods: &PodTable,
     ) {
         let mut namespaces: HashMap<PodUid, String> = HashMap::new();
+        let mut images = Vec::new();
         let is_live =
             |uid: &PodUid| live.map_or_else(|| pods.contains(uid), |it| it.contains_key(uid));
-        ledger.read_all(|_, record| {
-            let missing = record.grants().iter().filter(|(uid, _)| !is_live(uid));
-            namespaces.extend(missing.map(|(uid, grant)| (uid.clone(), grant.namespace.clone())));
+        ledger.read_all(|id, record| {
+            for (uid, grant) in record.grants().iter().filter(|(uid, _)| !is_live(uid)) {
+                namespaces.insert(uid.clone(), grant.namespace.clone());
+                images.push((id, uid.clone()));
+            }
         });
         let mut missing_since = self.missing_since.lock();
         missing_since.retain(|uid, _| namespaces.contains_key(uid));
@@ -40,9 +43,10 @@ impl EndedPods {
             uid,
             namespace,
         });
-        let ended = ended_pods(missing.collect(), live.is_some());
-        if !ended.is_empty() {
-            ledger.apply_to_all(Change::PodsEnded(&ended, ledger.now().time));
+        let ended = HashSet::<PodUid>::from_iter(ended_pods(missing.collect(), live.is_some()));
+        let now = ledger.now().time;
+        for (id, uid) in images.into_iter().filter(|(_, uid)| ended.contains(uid)) {
+            ledger.apply(id, Change::PodsEnded(&[uid], now));
         }
     }
 }

@@ -4,6 +4,7 @@ mod adoption;
 mod ended_pods;
 mod images;
 mod last_events;
+mod notes;
 mod pods;
 mod pulls;
 mod tracer;
@@ -19,15 +20,16 @@ use tonic::Status;
 
 use derive_more::Deref;
 pub use last_events::{LastEvent, LastEvents};
-pub use pods::Nudge;
+pub use notes::Nudge;
 pub use pulls::RunningPull;
 
 use super::backlog::{self, Backlog};
 use super::registry_access::RegistryAccess;
 use super::waiting::{Pending, SharedQuery};
+use crate::audit::{Event, Outcome};
 use crate::guard::basics::Basics;
 use crate::image::ImageId;
-use crate::policy::{Mode, Pod, PodUid};
+use crate::policy::{Mode, Pod, PodUid, Reason};
 use crate::runtime::Sandbox;
 use adoption::Adoption;
 use ended_pods::EndedPods;
@@ -138,6 +140,18 @@ impl Inventory {
         if pod.is_some_and(matters) {
             Box::pin(self.adoption.settle(id)).await;
         }
+    }
+
+    pub fn note_event(&self, event: &Event) {
+        if let Some(uid) = event.pod.as_ref().and_then(|pod| PodUid::new(&pod.uid)) {
+            self.pods.notes(&uid).last_events.lock().note(event);
+        }
+    }
+
+    /// What last happened to the pod and image that this event is about.
+    pub fn latest_like(&self, event: &Event) -> Option<(Outcome, Reason)> {
+        let (uid, name) = (PodUid::new(&event.pod.as_ref()?.uid)?, &event.image.as_ref()?.name);
+        self.pods.notes(&uid).last_events.lock().about(name).map(|it| (it.outcome, it.reason))
     }
 
     /// Lists the images and the pods anew, and forgets what is gone. An error says which failed.

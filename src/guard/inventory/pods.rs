@@ -1,4 +1,4 @@
-//! The pods on the node: which one an ImageStatus is for, and what we have told it.
+//! The pods on the node, and which one an ImageStatus is for.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,19 +9,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::last_events::{LastEvents, MAX_IMAGES_PER_POD};
-use crate::audit::{Event, Outcome};
-use crate::image::ImageId;
-use crate::policy::{CROWD, Holder, Pod, PodUid, Reason};
+use super::last_events::LastEvents;
+use super::notes::Notes;
+use crate::policy::{CROWD, Pod, PodUid};
 use crate::runtime::Sandbox;
 
 /// Reached only while the runtime does not list its pods. A forgotten pod costs itself a check.
 const MAX_PODS: usize = 8 * CROWD;
 const LINGER: Duration = Duration::from_secs(120);
-/// The kubelet tries a pod's credentials one straight after another.
-const NEXT_CREDENTIALS_WITHIN: Duration = Duration::from_secs(5);
-/// The API server keeps an Event for an hour.
-const TELL_AGAIN_AFTER: Duration = Duration::from_mins(30);
 
 #[derive(Default)]
 pub struct PodTable {
@@ -38,22 +33,7 @@ struct Table {
 struct Entry {
     sandbox: Arc<Sandbox>,
     noted: Instant,
-    /// By image name.
-    nudges: HashMap<String, Nudge>,
-    /// Kubelets before 1.28 give CreateContainer the ID alone.
-    names: HashMap<ImageId, String>,
-    last_events: LastEvents,
-    /// When its owner was last told of each topic.
-    told: HashMap<u64, Instant>,
-}
-
-/// We answered "absent", so the pull that follows is ours to answer.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Nudge {
-    /// The node proof that this pull is to renew.
-    pub rechecks: Option<Holder>,
-    /// Set once a pull has failed: only the kubelet's next credentials may still use it.
-    pub until: Option<Instant>,
+    notes: Arc<Notes>,
 }
 
 impl PodTable {
@@ -87,62 +67,16 @@ impl PodTable {
     }
 
     pub fn sandbox(&self, uid: &PodUid) -> Option<Arc<Sandbox>> {
-        self.with(uid, |entry| entry.sandbox.clone())
+        self.table.lock().pods.get(uid).map(|entry| entry.sandbox.clone())
     }
 
     pub fn contains(&self, uid: &PodUid) -> bool {
         self.table.lock().pods.contains_key(uid)
     }
 
-    pub fn nudge(&self, uid: &PodUid, name: &str, nudge: Nudge) {
-        self.with(uid, |entry| insert_bounded(&mut entry.nudges, name.to_owned(), nudge));
-    }
-
-    /// After a failure, the kubelet's pull with the pod's next credentials is ours too.
-    pub fn pass_nudge_on(&self, uid: &PodUid, name: &str, nudge: Nudge) {
-        let until = Some(Instant::now() + NEXT_CREDENTIALS_WITHIN);
-        self.nudge(uid, name, Nudge { until, ..nudge });
-    }
-
-    pub fn take_nudge(&self, uid: &PodUid, name: &str) -> Option<Nudge> {
-        let nudge = self.with(uid, |entry| entry.nudges.remove(name))??;
-        nudge.until.is_none_or(|until| Instant::now() < until).then_some(nudge)
-    }
-
-    pub fn note_name(&self, uid: &PodUid, id: ImageId, name: &str) {
-        self.with(uid, |entry| insert_bounded(&mut entry.names, id, name.to_owned()));
-    }
-
-    pub fn name_of(&self, uid: &PodUid, id: ImageId) -> Option<String> {
-        self.with(uid, |entry| entry.names.get(&id).cloned())?
-    }
-
-    pub fn note_event(&self, event: &Event) {
-        if let Some(uid) = event.pod.as_ref().and_then(|pod| PodUid::new(&pod.uid)) {
-            self.with(&uid, |entry| entry.last_events.note(event));
-        }
-    }
-
-    /// What last happened to the pod and image that this event is about.
-    pub fn latest_like(&self, event: &Event) -> Option<(Outcome, Reason)> {
-        let (uid, name) = (PodUid::new(&event.pod.as_ref()?.uid)?, &event.image.as_ref()?.name);
-        self.with(&uid, |entry| entry.last_events.about(name).map(|it| (it.outcome, it.reason)))?
-    }
-
-    /// Whether the pod's owner is due to hear of this topic, which they then no longer are.
-    pub fn begin_telling(&self, uid: &PodUid, topic: u64) -> bool {
-        let begin = |entry: &mut Entry| {
-            let is_due = entry.told.get(&topic).is_none_or(|at| at.elapsed() >= TELL_AGAIN_AFTER);
-            if is_due {
-                insert_bounded(&mut entry.told, topic, Instant::now());
-            }
-            is_due
-        };
-        self.with(uid, begin).unwrap_or(false)
-    }
-
-    pub fn forget_telling(&self, uid: &PodUid, topic: u64) {
-        self.with(uid, |entry| entry.told.remove(&topic));
+    /// Those on a pod that is not known are empty, and are not kept.
+    pub fn notes(&self, uid: &PodUid) -> Arc<Notes> {
+        self.table.lock().pods.get(uid).map(|entry| entry.notes.clone()).unwrap_or_default()
     }
 
     /// The pod of that name that the kubelet spoke of last, and what happened to its images.
@@ -151,7 +85,7 @@ impl PodTable {
         let is_named = |pod: &Pod| pod.namespace == namespace && pod.name == name;
         let entry =
             table.pods.values().filter(|e| is_named(&e.sandbox.pod)).max_by_key(|e| e.noted)?;
-        Some((entry.sandbox.pod.clone(), entry.last_events.clone()))
+        Some((entry.sandbox.pod.clone(), entry.notes.last_events.lock().clone()))
     }
 
     /// Learns the pods that the runtime listed at `listed_at`, and forgets those that are gone.
@@ -164,10 +98,6 @@ impl PodTable {
         }
         let linger = if table.pods.len() > CROWD { Duration::ZERO } else { LINGER };
         table.retain(|uid, entry| listed.contains_key(uid) || entry.noted + linger >= listed_at);
-    }
-
-    fn with<T>(&self, uid: &PodUid, use_entry: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        self.table.lock().pods.get_mut(uid).map(use_entry)
     }
 }
 
@@ -200,20 +130,9 @@ impl Table {
         }
         match self.pods.get_mut(&uid) {
             Some(entry) => (entry.sandbox, entry.noted) = (sandbox, noted),
-            None => {
-                let (nudges, names, last_events, told) = Default::default();
-                self.pods.insert(uid, Entry { sandbox, noted, nudges, names, last_events, told });
-            }
+            None => drop(self.pods.insert(uid, Entry { sandbox, noted, notes: Arc::default() })),
         }
     }
-}
-
-/// Forgetting is safe: a pull without its nudge is forwarded, and an Event is repeated.
-fn insert_bounded<K: std::hash::Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
-    if map.len() >= MAX_IMAGES_PER_POD {
-        map.clear();
-    }
-    map.insert(key, value);
 }
 
 #[cfg(test)]

@@ -133,7 +133,7 @@ impl Tracer {
     }
 
     async fn trace_open_records(self: Arc<Self>) -> Result<(), Status> {
-        for id in self.authorizer.find(|_, it| it.is_untraced() || it.layers().is_unread()) {
+        for id in self.authorizer.find(|_, it| it.is_untraced() || it.layers().is_unread()).await {
             // One image that the runtime chokes on must not hide the rest.
             match self.trace_by_id(id).await {
                 Err(status) if status.code() == Code::Unavailable => return Err(status),

@@ -23,6 +23,8 @@ use notice::Notice;
 
 /// The kubelet may still get the pod its image with further credentials.
 const REFUSAL_STANDS_AFTER: Duration = Duration::from_secs(2);
+/// The API server keeps an Event for an hour.
+const TELL_AGAIN_AFTER: Duration = Duration::from_mins(30);
 const MAX_PENDING: usize = 512;
 
 #[derive(Deref)]
@@ -94,12 +96,14 @@ impl PodEvents {
             OptionFuture::from(notice.concerns_secrets().then(|| self.cluster.pull_secrets(&spec)));
         let message = notice.message(&spec, &secrets.await.unwrap_or_default());
         let topic = self.hasher.hash_one(&message);
-        if !self.inventory.pods.begin_telling(&pod.uid, topic) {
+        let told = &self.inventory.pods.notes(&pod.uid).told;
+        if told.get(&topic).is_some_and(|at| at.elapsed() < TELL_AGAIN_AFTER) {
             return Err(Unwritten::Needless);
         }
+        told.put(topic, tokio::time::Instant::now());
         let written = self.write(pod, notice, event, message).await;
         // The kubelet's next try brings it up again.
-        written.inspect_err(|_| self.inventory.pods.forget_telling(&pod.uid, topic))
+        written.inspect_err(|_| _ = told.take(&topic))
     }
 
     async fn write(
@@ -111,7 +115,7 @@ impl PodEvents {
     ) -> Result<(), Unwritten> {
         if notice.is_refusal() {
             tokio::time::sleep(REFUSAL_STANDS_AFTER).await;
-            if let Some((Outcome::Allowed, _)) = self.inventory.pods.latest_like(event) {
+            if let Some((Outcome::Allowed, _)) = self.inventory.latest_like(event) {
                 return Err(Unwritten::Needless);
             }
         }

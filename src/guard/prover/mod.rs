@@ -2,7 +2,6 @@
 
 mod checker;
 mod examiner;
-mod failed_pulls;
 mod rechecks;
 mod shared_checks;
 mod waiters;

@@ -60,14 +60,18 @@ impl Rechecks {
 
     pub async fn sweep(self: Arc<Self>) {
         let Ok(_turn) = self.sweeping.try_lock() else { return };
-        let mut ids = self.authorizer.find(|it, record| it.due_leases(record).next().is_some());
-        ids.retain(|id| {
-            self.authorizer.mode() != Mode::Off
-                && !is_recent(&self.swept, *id)
-                && self
-                    .authorizer
-                    .ask(*id, |it, record| it.renews_unasked(record, &self.ledger.sharers(*id)))
-        });
+        if self.authorizer.mode() == Mode::Off {
+            return;
+        }
+        self.swept.lock().retain(|_, at| at.elapsed() < ASK_AGAIN_AFTER);
+        let mut ids = Vec::new();
+        let note_if_due = |id| {
+            let sharers = self.ledger.sharers(id);
+            let is_due = !self.swept.lock().contains_key(&id)
+                && self.authorizer.ask(id, |it, record| it.renews_unasked(record, &sharers));
+            ids.extend(is_due.then_some(id));
+        };
+        self.ledger.visit_all(note_if_due).await;
         self.swept.lock().extend(ids.iter().map(|id| (*id, Instant::now())));
         // A tenant's host that hangs holds up the others no longer than a pod would wait.
         let renew = async |id| self.renew(id, Patience::Brief).await;
@@ -112,7 +116,7 @@ impl Rechecks {
     ) -> Option<Holder> {
         let proof = self.due(image.id).into_iter().find(|it| it.holder != Holder::Anonymous)?;
         let uid = &request.pod()?.uid;
-        if is_recent(&self.nudged, image.id)
+        if self.was_nudged_for(image.id)
             || self.authorizer.ask(image.id, |_, record| record.grants().contains_key(uid))
             || self.credentials.repository_named(request, image)? != proof.repository
             || !self.credentials.of_node(&proof.repository).await.is_empty()
@@ -122,7 +126,7 @@ impl Rechecks {
         let spec = self.credentials.pod_spec(request).await?;
         let fits = request.pull_policies(&spec) == [PullPolicy::IfNotPresent]
             && self.credentials.pod_secrets(&spec, &proof.repository).await.had_nothing();
-        if !fits || is_recent(&self.nudged, image.id) {
+        if !fits || self.was_nudged_for(image.id) {
             return None;
         }
         self.nudged.lock().insert(image.id, Instant::now());
@@ -166,10 +170,10 @@ impl Rechecks {
     fn due(&self, id: ImageId) -> Vec<Proof> {
         self.authorizer.ask(id, |policy, record| policy.due_leases(record).cloned().collect())
     }
-}
 
-fn is_recent(times: &Mutex<HashMap<ImageId, Instant>>, id: ImageId) -> bool {
-    let mut times = times.lock();
-    times.retain(|_, at| at.elapsed() < ASK_AGAIN_AFTER);
-    times.contains_key(&id)
+    fn was_nudged_for(&self, id: ImageId) -> bool {
+        let mut nudged = self.nudged.lock();
+        nudged.retain(|_, at| at.elapsed() < ASK_AGAIN_AFTER);
+        nudged.contains_key(&id)
+    }
 }

@@ -11,6 +11,8 @@ mod leaks;
 mod node;
 mod pod;
 mod pod_builder;
+#[path = "../../support/record_file.rs"]
+mod record_file;
 mod registry;
 mod rows;
 mod runtime;

@@ -123,7 +123,7 @@ impl Node {
         self.harness(&["stop", "pullproof"]);
         for entry in fs::read_dir(format!("{}/images", Self::STATE)).unwrap() {
             let path = entry.unwrap().path();
-            let mut file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+            let mut file = super::record_file::read(&path);
             for proof in file["record"]["proofs"].as_array_mut().unwrap() {
                 let at: jiff::Timestamp = proof["at"].as_str().unwrap().parse().unwrap();
                 proof["at"] = json!(at - jiff::SignedDuration::from_hours(24 * days));
