@@ -6,6 +6,7 @@ mod checkpoints;
 mod crashes;
 pub mod honest;
 mod other_namespaces;
+mod parallel;
 mod thefts;
 
 use crate::support::Scenario;
