@@ -1,19 +1,21 @@
 # shellcheck shell=bash
-# The relay's samples as an SVG: a bar for each median, and a line from the slowest round to the fastest.
+# Pod starts as an SVG: a bar for each median, and a line from the fastest round to the slowest.
 
+# Of the workloads that have samples.
 draw_chart() {
-  local samples=$1 runtime=$2 y=20 workload route scale
+  local y=0 part setup samples longest
+  longest=$(for part in "${ROLLOUTS[@]}"; do cut -f3 "$RESULTS/$part.tsv" 2>/dev/null || true; done | percentile 100)
   cat <<END
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 520" width="640" font-family="sans-serif" font-size="13">
-<title>Calls a second to $runtime, through each proxy</title>
-<rect width="640" height="520" fill="#fff"/>
-<text x="10" y="20">Medians and ranges, on $runtime</text>
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 680 300" width="680" font-family="sans-serif" font-size="13">
+<title>Seconds until the last pod has started</title>
+<rect width="680" height="300" fill="#fff"/>
 END
-  for workload in "${WORKLOADS[@]}"; do
+  for part in "${ROLLOUTS[@]}"; do
+    samples=$RESULTS/$part.tsv
+    [[ -s $samples ]] || continue
     ((y += 30))
-    echo "<text x=\"10\" y=\"$y\" font-weight=\"bold\">$workload: calls a second</text>"
-    scale=$(values "$samples" 3 "$workload" | percentile 100)
-    for route in "${ROUTES[@]}"; do
+    echo "<text x=\"10\" y=\"$y\" font-weight=\"bold\">${ROLLOUT_TITLES[$part]}</text>"
+    for setup in "${SETUPS[@]}"; do
       ((y += 22))
       draw_bar
     done
@@ -22,15 +24,18 @@ END
 }
 
 draw_bar() {
-  local left=130 width=440 colour=#b8c0c8 rate slowest fastest
-  [[ $route != pullproof ]] || colour=#2f81f7
-  rate=$(median "$samples" 3 "$workload" "$route")
-  slowest=$((left + width * $(values "$samples" 3 "$workload" "$route" | percentile 0) / scale))
-  fastest=$((left + width * $(values "$samples" 3 "$workload" "$route" | percentile 100) / scale))
+  local left=170 colour=#b8c0c8 fastest slowest
+  [[ $setup != pullproof ]] || colour=#2f81f7
+  fastest=$((left + $(bar_length 0)))
+  slowest=$((left + $(bar_length 100)))
   cat <<END
-<text x="$((left - 8))" y="$y" text-anchor="end">$route</text>
-<rect x="$left" y="$((y - 13))" width="$((width * rate / scale))" height="17" fill="$colour"/>
-<path d="M$slowest $((y - 4))H$fastest" stroke="#000"/>
-<text x="$((fastest + 8))" y="$y">$rate</text>
+<text x="$((left - 8))" y="$y" text-anchor="end">$setup</text>
+<rect x="$left" y="$((y - 13))" width="$(bar_length 50)" height="17" fill="$colour"/>
+<path d="M$fastest $((y - 4))H$slowest" stroke="#000"/>
+<text x="$((slowest + 8))" y="$y">$(calculate %.1f "$(median "$samples" 3 "$setup")") s</text>
 END
+}
+
+bar_length() {
+  calculate %.0f "440 * $(values "$samples" 3 "$setup" | percentile "$1") / $longest"
 }

@@ -29,6 +29,17 @@ median_and_range() {
   echo "$(median "$@") ($(values "$@" | percentile 0)–$(values "$@" | percentile 100))"
 }
 
+# ratio FILE COLUMN LABEL BASE: the geometric mean of each round's ratio, and its 95% interval.
+ratio() {
+  paste <(values "$1" "$2" "$3") <(values "$1" "$2" "$4") | awk '
+    { x = log($1 / $2); sum += x; squares += x * x }
+    END {
+      printf "%.3f", exp(sum / NR)
+      # Within 3% of the value in a table of Student'"'"'s t, from five rounds on.
+      if (NR >= 5) printf " ± %.3f", (1.96 + 2.9 / (NR - 1)) * sqrt((squares - sum * sum / NR) / (NR - 1) / NR)
+    }'
+}
+
 # Of the process whose status file is on standard input.
 resident_megabytes() {
   awk '$1 == "VmRSS:" { printf "%.1f", $2 * 1024 / 1e6 }'

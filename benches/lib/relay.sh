@@ -7,12 +7,10 @@ measure_relay() {
   cluster run env ${ROUNDS:+"ROUNDS=$ROUNDS"} ${CALLS:+"CALLS=$CALLS"} PULLPROOF_CACHE="$(cache_folder)" \
     "$BENCHES/compare" "$PULLPROOF" /run/containerd/containerd.sock "$RESULTS/relay.tsv"
   stop_node
-  draw_chart "$RESULTS/relay.tsv" "containerd with 100 pods${VM_OUTPUT:+, in emulated time}" >"$RESULTS/relay.svg"
 }
 
 measure_stand-in() {
   "$SCALE" stand-in "$BENCHES/compare" "$PULLPROOF" {} "$RESULTS/stand-in.tsv"
-  draw_chart "$RESULTS/stand-in.tsv" "a stand-in runtime" >"$RESULTS/stand-in.svg"
 }
 
 # A kubelet makes the pods, so that they have real labels. Then only containerd stays.

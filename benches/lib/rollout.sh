@@ -1,64 +1,83 @@
 # shellcheck shell=bash
 # Many pods at once on private images. Every sample gets a new cluster.
 
+ROLLOUTS=(rollout new-password cold-pulls)
 declare -A ROLLOUT_TITLES=(
   [rollout]="60 pods, known password"
   [new-password]="60 pods, new password"
   [cold-pulls]="20 cold pulls on one base"
 )
-COMPARED=("no proxy" pullproof "Kubernetes' own check")
+SETUPS=("no proxy" pullproof "Kubernetes' own check")
 
 measure_rollout() {
-  compare_rollouts rollout "${COMPARED[@]}" "imagePullPolicy: Always"
+  compare_rollouts rollout
 }
 
 measure_new-password() {
-  compare_rollouts new-password "${COMPARED[@]}"
+  compare_rollouts new-password
 }
 
 measure_cold-pulls() {
-  compare_rollouts cold-pulls "${COMPARED[@]}"
+  compare_rollouts cold-pulls
 }
 
 compare_rollouts() {
-  local part=$1 setups=("${@:2}") round turn setup
+  local part=$1 round turn setup column figures
   local samples=$RESULTS/$part.tsv warnings=$RESULTS/$part-warnings.tsv
   : >"$samples"
   : >"$warnings"
-  for ((round = 0; round < ${ROUNDS:-3}; round++)); do
-    for turn in "${!setups[@]}"; do roll_out "$part" "${setups[(turn + round) % ${#setups[@]}]}"; done
+  for ((round = 0; round < ${ROUNDS:-8}; round++)); do
+    for turn in "${!SETUPS[@]}"; do roll_out "$part" "${SETUPS[(turn + round) % ${#SETUPS[@]}]}"; done
   done
 
-  table_head "${ROLLOUT_TITLES[$part]}" seconds "× no proxy" "requests to the registry" "warning events"
-  for setup in "${setups[@]}"; do
-    table_row "$setup" "$(median_and_range "$samples" 2 "$setup")" \
-      "$(calculate %.2f "$(median "$samples" 2 "$setup") / $(median "$samples" 2 "no proxy")")" \
-      "$(median_and_range "$samples" 3 "$setup")" "$(median_and_range "$samples" 4 "$setup")"
+  table_head "${ROLLOUT_TITLES[$part]}" seconds "× no proxy" warnings "registry requests" "API reads of pods" "of Secrets" \
+    "CPU seconds: all" pullproof runtime kubelet "API server"
+  for setup in "${SETUPS[@]}"; do
+    figures=()
+    for column in {4..12}; do figures+=("$(median "$samples" "$column" "$setup")"); done
+    table_row "$setup" "$(median_and_range "$samples" 3 "$setup")" "$(ratio "$samples" 3 "$setup" "no proxy")" "${figures[@]}"
   done
   [[ ! -s $warnings ]] || printf '\nThe warnings of all rounds:\n\n%s\n' "$(sort "$warnings" | uniq -c)"
+  draw_chart >"$RESULTS/pod-starts.svg"
 }
 
 roll_out() {
-  local part=$1 setup=$2 kubelet=kubelet policy=IfNotPresent own_check=false pods before seconds requests warned
+  local part=$1 setup=$2 kubelet=kubelet own_check=false pods before seconds used warned
   case $setup in
     pullproof) kubelet=guarded-kubelet ;;
     Kubernetes*) own_check=true ;;
-    *Always) policy=Always ;;
   esac
   FEATURE_GATES=KubeletEnsureSecretPulledImages=$own_check start_node $kubelet
   case $part in
-    rollout) pods=(60 "$policy") ;;
-    new-password) create_secret "$BOB" && pods=(60 "$policy" bob) ;;
-    cold-pulls) push_family 20 && pods=(20 "$policy" alice "$PRIVATE_REGISTRY/team/service-{}:1") ;;
+    rollout) pods=(60 IfNotPresent) ;;
+    new-password) create_secret "$BOB" && pods=(60 IfNotPresent bob) ;;
+    cold-pulls) push_family 20 && pods=(20 IfNotPresent alice "$PRIVATE_REGISTRY/team/service-{}:1") ;;
   esac
 
-  before=$(registry_requests)
+  before=$(counters)
   seconds=$(run_pods measured "${pods[@]}")
-  requests=$(($(registry_requests) - before))
+  mapfile -t used < <(paste <(counters) <(echo "$before") | awk '{ print $1 - $2 }')
   warned=$(pod_warnings "$setup" | tee -a "$warnings" | wc -l)
   stop_node
-  progress "$part: $setup: $seconds s, $requests requests, $warned warnings"
-  sample "$setup" "$seconds" "$requests" "$warned" >>"$samples"
+  progress "$part: $setup: $seconds s, $warned warnings, ${used[*]}"
+  sample "$setup" "$round" "$seconds" "$warned" "${used[@]}" >>"$samples"
+}
+
+# One on each line, in the order of the table's columns.
+counters() {
+  local metrics resource name
+  registry_requests
+  metrics=$(cluster kubectl get --raw /metrics)
+  for resource in pods secrets; do
+    awk "/^apiserver_request_total.*resource=\"$resource\".*subresource=\"\",verb=\"GET\"/"' { n += $2 } END { print n + 0 }' <<<"$metrics"
+  done
+  awk '$1 == "usage_usec" { printf "%.2f\n", $2 / 1e6 }' "$(awk '$1 == "cgroup2" { print $3 }' "$CLUSTER/cgroups")/cpu.stat"
+  for name in pullproof runtime kubelet apiserver; do cpu_seconds $name; done
+}
+
+cpu_seconds() {
+  [[ -f $CLUSTER/processes/$1.pid ]] || { echo 0 && return; }
+  cluster run cat "/proc/$(<"$CLUSTER/processes/$1.pid")/stat" | awk -v hertz="$(getconf CLK_TCK)" '{ print ($14 + $15) / hertz }'
 }
 
 # Images in as many repositories, on a private base of 20 MB.

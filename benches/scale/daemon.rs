@@ -12,6 +12,7 @@ use tokio::process::{Child, Command};
 
 pub struct Daemon {
     child: Option<Child>,
+    binary: PathBuf,
     command: Command,
     folder: TempDir,
 }
@@ -37,11 +38,47 @@ impl Daemon {
         {
             command.arg(flag).arg(folder.path().join(name));
         }
-        Self { child: None, command, folder }
+        Self { child: None, binary: binary.into(), command, folder }
     }
 
     pub fn socket(&self) -> PathBuf {
         self.folder.path().join("cri.sock")
+    }
+
+    pub fn admin_socket(&self) -> PathBuf {
+        self.socket().with_added_extension("admin")
+    }
+
+    pub fn reading_socket(&self) -> PathBuf {
+        self.socket().with_added_extension("reading").join("reading.sock")
+    }
+
+    pub async fn command(&self, arguments: &[&str]) {
+        let mut command = Command::new(&self.binary);
+        command.env_clear().args(arguments).args(["--config", "/dev/null", "--listen"]);
+        assert!(command.arg(self.socket()).stdout(Stdio::null()).status().await.unwrap().success());
+    }
+
+    /// Tells the CPU time of the main thread, which is the relay's.
+    pub fn relay_clock(&self) -> impl Fn() -> Duration + use<> {
+        let file = format!("/proc/{}/schedstat", self.pid());
+        move || {
+            let figures = fs::read_to_string(&file).unwrap();
+            Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
+        }
+    }
+
+    pub fn relay_time(&self) -> Duration {
+        self.relay_clock()()
+    }
+
+    /// All that the ledger's thread has written.
+    pub fn ledger_bytes(&self) -> u64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        let is_ledger = |it: &PathBuf| fs::read(it.join("comm")).is_ok_and(|it| it == b"ledger\n");
+        let thread = threads.map(|it| it.unwrap().path()).find(is_ledger).unwrap();
+        let figures = fs::read_to_string(thread.join("io")).unwrap();
+        figures.lines().find_map(|it| it.strip_prefix("wchar: ")).unwrap().parse().unwrap()
     }
 
     pub fn records(&self) -> PathBuf {

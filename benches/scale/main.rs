@@ -1,8 +1,10 @@
 //! Measures the binary named by the first argument against a stand-in runtime, and prints tables.
+//! With `growth BINARY`, measures what must not grow with the node.
 //! With `stand-in COMMAND...`, only serves that runtime while the command runs; `{}` is its socket.
 //! `benches/run` builds and runs this.
 
 mod daemon;
+mod growth;
 mod latency;
 mod memory;
 mod node;
@@ -26,6 +28,10 @@ const LIST_OF_100_CONTAINERS: usize = 74_000;
 async fn main() {
     match &Vec::from_iter(std::env::args().skip(1))[..] {
         [verb, program, arguments @ ..] if verb == "stand-in" => serve_for(program, arguments),
+        [verb, binary] if verb == "growth" => {
+            growth::with_the_node(Path::new(binary)).await;
+            growth::of_writes(Path::new(binary)).await;
+        }
         [binary] if Path::new(binary).is_file() => measure(Path::new(binary)).await,
         _ => eprintln!("this benchmark is run by `benches/run`"),
     }

@@ -58,20 +58,7 @@ impl Node {
         let mut daemon = Daemon::new(binary, &stand_in.runtime.socket());
         let kubelet = Kubelet::new(&daemon.socket(), 34);
 
-        // One real pull makes the record that all others are copied from.
-        let registry = stand_in.runtime.registry("registry.test");
-        let credentials = registry.user(OWNER, "secret");
-        let first = registry.push("team/first:v1", &Content::new("first"));
-        let owner = Pod::new("owner", &first.name).credentials(&credentials);
-        daemon.start();
-        kubelet.start(&owner).await.unwrap();
-        kubelet.remove(&owner).await;
-        daemon.stop().await;
-        let model = fs::read(daemon.records().join(format!("{}.json", first.id))).unwrap();
-        let model = serde_json::from_slice(&model).unwrap();
-
-        let images: Vec<_> = (0..images).map(|n| made_up_image(n, &model, &daemon)).collect();
-        daemon.sync_disk();
+        let (credentials, images) = copy_records(&mut daemon, &stand_in, &kubelet, images).await;
         stand_in.hold(images.clone());
         stand_in.stack(images.iter().enumerate().map(|(n, it)| (it.id.clone(), layers_of(n))));
         daemon.start();
@@ -151,6 +138,29 @@ impl Call {
         assert!(!reply.is_empty(), "{} was answered with \"absent\"", self.path);
         began.elapsed()
     }
+}
+
+/// One real pull makes the record that all others are copied from. Returns its login, and the copies.
+pub async fn copy_records(
+    daemon: &mut Daemon,
+    stand_in: &StandIn,
+    kubelet: &Kubelet,
+    images: usize,
+) -> (Credentials, Vec<cri::Image>) {
+    let registry = stand_in.runtime.registry("registry.test");
+    let credentials = registry.user(OWNER, "secret");
+    let first = registry.push("team/first:v1", &Content::new("first"));
+    let owner = Pod::new("owner", &first.name).credentials(&credentials);
+    daemon.start();
+    kubelet.start(&owner).await.unwrap();
+    kubelet.remove(&owner).await;
+    daemon.stop().await;
+    let model = fs::read(daemon.records().join(format!("{}.json", first.id))).unwrap();
+    let model = serde_json::from_slice(&model).unwrap();
+
+    let images: Vec<_> = (0..images).map(|n| made_up_image(n, &model, daemon)).collect();
+    daemon.sync_disk();
+    (credentials, images)
 }
 
 /// To about the size that a kubelet sends.
