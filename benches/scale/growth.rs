@@ -18,13 +18,13 @@ use crate::support::{Client, Content, Credentials, Kubelet, Layer, Pod, Registry
 use crate::table_head;
 
 const SIZES: [usize; 3] = [100, 1_000, 10_000];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const LAYERS: usize = 126;
 const ORDERS: usize = 1_000;
 const REPORTS: usize = 512;
 const CALLS_PER_CONNECTION: usize = 16;
 /// For what follows a reply, such as a write of the ledger.
-const AFTERMATH: Duration = Duration::from_millis(300);
+const AFTERMATH: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 enum Work {
@@ -55,7 +55,8 @@ struct Node {
     stand_in: StandIn,
     kubelet: Kubelet,
     site: Registry,
-    listing: Vec<cri::Image>,
+    /// A ListImagesResponse, to which another can be appended.
+    listing: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -68,7 +69,7 @@ pub async fn with_the_node(binary: &Path) {
     let mut rows = WORK.map(|(_, name)| format!("| {name} |"));
     for size in SIZES {
         let mut node = Node::new(binary, size).await;
-        for ((work, _), row) in WORK.iter().zip(&mut rows) {
+        for ((work, name), row) in WORK.iter().zip(&mut rows) {
             let (mut times, mut holds) = (Vec::new(), Vec::new());
             for round in 0..ROUNDS {
                 node.prepare(*work, round).await;
@@ -80,6 +81,7 @@ pub async fn with_the_node(binary: &Path) {
                 holds.push(node.longest_hold(*work, ROUNDS + round).await);
             }
             let [time, hold] = [times, holds].map(|mut it| percentile(&mut it, 50) as f64 / 1e3);
+            eprintln!("{size} images: {name}: {time:.1} ({hold:.1})");
             *row += &format!(" {time:.1} ({hold:.1}) |");
         }
     }
@@ -114,7 +116,7 @@ pub async fn of_writes(binary: &Path) {
             let pod = Pod::new(&format!("pod-{pods}"), &first.image).namespace(&first.namespace);
             node.kubelet.start(&pod.credentials(&first.credentials[0])).await.unwrap();
             // Changes that come faster than the disk would share a write.
-            tokio::time::sleep(AFTERMATH / if pods < crowd { 300 } else { 10 }).await;
+            tokio::time::sleep(AFTERMATH / if pods < crowd { 200 } else { 8 }).await;
             pods += 1;
         }
         println!("| a new pod, beside {crowd} | {} |", (node.daemon.ledger_bytes() - before) / 50);
@@ -128,8 +130,9 @@ impl Node {
         stand_in.runtime.pull_from(&site.host, &site);
         let mut daemon = Daemon::new(binary, &stand_in.runtime.socket());
         let kubelet = Kubelet::new(&daemon.socket(), 34);
-        let listing = copy_records(&mut daemon, &stand_in, &kubelet, images).await.1;
-        stand_in.always("ListImages", &cri::ListImagesResponse { images: listing.clone() });
+        let images = copy_records(&mut daemon, &stand_in, &kubelet, images).await.1;
+        let listing = cri::ListImagesResponse { images }.encode_to_vec();
+        stand_in.always_encoded("ListImages", listing.clone().into());
         daemon.start();
         Self { daemon, stand_in, kubelet, site, listing }
     }
@@ -205,9 +208,9 @@ impl Node {
     async fn pull(&mut self, pod: &Pod) {
         self.kubelet.run_sandbox(pod).await.unwrap();
         self.kubelet.pull(pod).await.unwrap();
-        self.listing.extend(self.stand_in.runtime.image(&pod.image));
-        let listing = cri::ListImagesResponse { images: self.listing.clone() };
-        self.stand_in.always("ListImages", &listing);
+        let images = Vec::from_iter(self.stand_in.runtime.image(&pod.image));
+        self.listing.extend(cri::ListImagesResponse { images }.encode_to_vec());
+        self.stand_in.always_encoded("ListImages", self.listing.clone().into());
     }
 
     async fn deliver(&self, round: usize) {

@@ -84,7 +84,10 @@ impl StandIn {
     }
 
     pub fn always(&self, method: &str, reply: &impl Message) {
-        let reply = Bytes::from(reply.encode_to_vec());
+        self.always_encoded(method, reply.encode_to_vec().into());
+    }
+
+    pub fn always_encoded(&self, method: &str, reply: Bytes) {
         self.answer(method, move |_| Some(Ok(reply.clone())));
     }
 
