@@ -1,4 +1,28 @@
-/// Keeps file reads and long parses off the thread that relays the kubelet's calls.
+//! Ways to keep long work from holding the thread that relays the kubelet's calls.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const LONGEST_TURN: Duration = Duration::from_millis(1);
+
+/// For a loop that must stay on that thread.
+pub struct Turn(Instant);
+
+impl Turn {
+    pub fn begin() -> Self {
+        Self(Instant::now())
+    }
+
+    pub async fn pass_if_long(&mut self) {
+        if self.0.elapsed() > LONGEST_TURN {
+            tokio::task::yield_now().await;
+            *self = Self::begin();
+        }
+    }
+}
+
+/// For file reads and long parses.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(value) => value,
@@ -10,5 +34,5 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
 
 /// For a disk that may hang. After two seconds the work goes on with nobody waiting.
 pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    tokio::time::timeout(std::time::Duration::from_secs(2), off_thread(work)).await.ok()
+    tokio::time::timeout(Duration::from_secs(2), off_thread(work)).await.ok()
 }

@@ -42,11 +42,11 @@ const WORK: [(Work, &str); 8] = [
     (Work::NewImage, "a pull of a new image"),
     (Work::ShownLayers, "a pull that shows 126 layers"),
     (Work::Creation, "a pod's start, where containerd restores checkpoints"),
-    (Work::Orders, "taking 1,000 `allow` orders, and ending the last 1,000"),
     (Work::Reports, "512 `report` calls at once"),
     (Work::Sweep, "the minute's sweep"),
     (Work::Listing, "`images`"),
     (Work::Revocation, "`revoke --auth-hash`"),
+    (Work::Orders, "taking 1,000 `allow` orders, and ending the last 1,000"),
 ];
 
 /// Its pulls go through the tests' whole runtime and registry. Its other images are only listed.
@@ -81,7 +81,8 @@ pub async fn with_the_node(binary: &Path) {
                 holds.push(node.longest_hold(*work, ROUNDS + round).await);
             }
             let [time, hold] = [times, holds].map(|mut it| percentile(&mut it, 50) as f64 / 1e3);
-            eprintln!("{size} images: {name}: {time:.1} ({hold:.1})");
+            let peak = node.daemon.megabytes("VmHWM:");
+            eprintln!("{size} images: {name}: {time:.1} ({hold:.1}), {peak:.0} MB at most so far");
             *row += &format!(" {time:.1} ({hold:.1}) |");
         }
     }

@@ -57,6 +57,13 @@ impl AuthHash {
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }
+
+    /// A revocation asks this of every proof, so it spells no more than it must.
+    pub fn starts_with(&self, digits: &str) -> bool {
+        let own = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        let own = own.map(|nibble| b"0123456789abcdef"[usize::from(nibble)]);
+        own.take(digits.len()).eq(digits.bytes())
+    }
 }
 
 impl FromStr for AuthHash {

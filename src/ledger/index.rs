@@ -13,7 +13,8 @@ use crate::policy::{Change, Effect, Record, Sharers};
 
 #[derive(Default)]
 pub struct Index {
-    records: DashMap<ImageId, Record>,
+    /// Boxed, since up to half of a map's places are empty.
+    records: DashMap<ImageId, Box<Record>>,
     layers: RwLock<LayerIndex>,
     pub node: Mutex<NodeState>,
 }
@@ -31,7 +32,7 @@ pub struct Others<'a>(pub(super) &'a Index, pub(super) ImageId);
 
 impl Index {
     pub fn get(&self, id: ImageId) -> Option<impl Deref<Target = Record>> {
-        self.records.get(&id)
+        self.records.get(&id).map(|entry| entry.map(|record| &**record))
     }
 
     pub fn read_all(&self, mut read: impl FnMut(ImageId, &Record)) {
@@ -45,7 +46,7 @@ impl Index {
     /// Does nothing if the image has a record, and tells whether it had none.
     pub fn insert(&self, id: ImageId, record: impl FnOnce() -> Record) -> bool {
         let Entry::Vacant(entry) = self.records.entry(id) else { return false };
-        self.layers.write().add(id, &entry.insert(record()));
+        self.layers.write().add(id, &entry.insert(record().into()));
         true
     }
 

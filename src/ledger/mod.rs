@@ -22,7 +22,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
 pub use clock::Moment;
@@ -30,6 +29,7 @@ pub use files::{NodeState, StateDir};
 #[cfg(test)]
 pub use simulation::SimulatedDisk;
 
+use crate::blocking::Turn;
 use crate::credentials::HashKey;
 use crate::image::{Image, ImageId};
 use crate::policy::{Change, ClockStep, Effect, ModeOverride, Record, Sharers};
@@ -97,8 +97,9 @@ impl Ledger {
 
     /// Goes through the images that have a record, and lets calls through in between.
     pub async fn visit_all(&self, mut visit: impl FnMut(ImageId)) {
+        let mut turn = Turn::begin();
         for id in self.index.ids() {
-            consume_budget().await;
+            turn.pass_if_long().await;
             if self.contains(id) {
                 visit(id);
             }
@@ -139,8 +140,9 @@ impl Ledger {
     /// Gives every listed image a record, and drops the records of images that are gone.
     pub async fn apply_listing(&self, images: impl IntoIterator<Item = Image>) {
         let (is_first, mut listed) = (!self.has_listed(), HashSet::new());
+        let mut turn = Turn::begin();
         for image in images {
-            consume_budget().await;
+            turn.pass_if_long().await;
             listed.insert(image.id);
             self.note(&image, is_first);
         }

@@ -189,7 +189,11 @@ impl Policy<'_> {
         let Some(expiry) = self.expiry(proof).filter(|expiry| *expiry <= self.now) else {
             return ProofState::Fresh;
         };
-        let last_used = if record.is_in_use(proof) { Some(self.now) } else { proof.last_used };
+        let last_used = if record.is_in_use(proof) {
+            Some(self.now)
+        } else {
+            proof.last_used.as_deref().copied()
+        };
         let grace_starts = last_used.map_or(expiry, |used| used.max(expiry));
         let grace = self.rules.lifetime_for(&proof.repository).outage_grace;
         let has_grace = match proof.holder {
@@ -221,7 +225,7 @@ impl Policy<'_> {
         let period = self.rules.lifetime_for(&proof.repository).recheck_period;
         let earlier = period / 2560 * u32::from(proof.jitter);
         let by_age = (!period.is_zero()).then(|| after(proof.at, period - earlier));
-        by_age.into_iter().chain(proof.denied_since).min()
+        by_age.into_iter().chain(proof.denied_since.as_deref().copied()).min()
     }
 
     /// `None` means with the pod.

@@ -57,7 +57,7 @@ impl Record {
             return failure == Failure::Outage
                 && !std::mem::replace(&mut proof.is_unreachable, true);
         }
-        if asked >= after(*proof.denied_since.get_or_insert(asked), OUTLASTS_REFUSALS) {
+        if asked >= after(**proof.denied_since.get_or_insert(asked.into()), OUTLASTS_REFUSALS) {
             self.remove_proof(login.holder, &login.repository);
         }
         true

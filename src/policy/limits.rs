@@ -136,9 +136,9 @@ fn note_sharer(proof: &mut Proof, namespace: Option<&Arc<str>>) {
 fn note_secrets(proof: &mut Proof, from: &Proof) {
     let lists = [(&mut proof.secrets, &from.secrets), (&mut proof.secret_uids, &from.secret_uids)];
     for (known, seen) in lists {
-        for secret in seen {
+        for secret in seen.iter() {
             if known.len() < MAX_SECRETS_PER_PROOF && !known.contains(secret) {
-                known.push(secret.clone());
+                *known = known.iter().chain([secret]).cloned().collect();
             }
         }
     }

@@ -25,7 +25,11 @@ pub struct Login {
     pub secret_uid: Option<Arc<str>>,
 }
 
-/// This holder pulled the image from this repository.
+/// A short list that many proofs have in common, and so share.
+pub type Names = Arc<[Arc<str>]>;
+
+/// This holder pulled the image from this repository. A node can hold 100,000, so what few of them have
+/// is boxed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Proof {
@@ -51,7 +55,7 @@ pub struct Proof {
     pub(super) adopted: bool,
     /// When the last pod that rested on it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) last_used: Option<Timestamp>,
+    pub(super) last_used: Option<Box<Timestamp>>,
     /// The namespace whose quota it counts against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) namespace: Option<Arc<str>>,
@@ -61,17 +65,17 @@ pub struct Proof {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<Arc<str>>,
     /// The Secrets, as `namespace/name`, that were seen to hold these credentials.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub secrets: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub secrets: Names,
     /// The Secrets whose next credentials may use this proof's grace.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) secret_uids: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub(super) secret_uids: Names,
     /// The last recheck of a proof that opens the image met an outage.
     #[serde(rename = "unreachable", default, skip_serializing_if = "Not::not")]
     pub(super) is_unreachable: bool,
     /// When the registry began to say no to such a proof.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) denied_since: Option<Timestamp>,
+    pub(super) denied_since: Option<Box<Timestamp>>,
 }
 
 impl Proof {
@@ -90,8 +94,8 @@ impl Proof {
             namespace: login.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
             shared_with: Box::default(),
             workload: login.workload.clone(),
-            secrets: Vec::from_iter(login.secret.clone()),
-            secret_uids: Vec::from_iter(login.secret_uid.clone()),
+            secrets: Names::from_iter(login.secret.clone()),
+            secret_uids: Names::from_iter(login.secret_uid.clone()),
             is_unreachable: false,
             denied_since: None,
         }

@@ -94,10 +94,9 @@ impl Revocation {
                 false
             }
             Selector::Repository(pattern) => pattern.matches(repository),
-            Selector::Hashes(prefixes) => holder.hash().is_some_and(|hash| {
-                let hash = hash.to_string();
-                prefixes.iter().any(|prefix| hash.starts_with(prefix))
-            }),
+            Selector::Hashes(prefixes) => holder
+                .hash()
+                .is_some_and(|hash| prefixes.iter().any(|prefix| hash.starts_with(prefix))),
             // Where the list is empty or full, the credentials may have come from any Secret.
             Selector::Secret(secret) => {
                 let is_unknown = matches!(secrets.len(), 0 | MAX_SECRETS_PER_PROOF..);

@@ -49,11 +49,13 @@ impl Record {
     /// After a denial, no Secret that held the login passes grace on, from it or from an older one.
     pub(super) fn disinherit(&mut self, login: &Login) -> bool {
         let denied = self.proof(login.holder, &login.repository);
-        let mut uids = denied.map(|proof| proof.secret_uids.clone()).unwrap_or_default();
+        let mut uids = denied.map(|proof| proof.secret_uids.to_vec()).unwrap_or_default();
         uids.extend(login.secret_uid.clone());
         let mut ended = 0;
         for proof in self.proofs.iter_mut().filter(|proof| proof.repository == login.repository) {
-            ended += proof.secret_uids.extract_if(.., |uid| uids.contains(uid)).count();
+            let before = std::mem::take(&mut proof.secret_uids);
+            proof.secret_uids = before.iter().filter(|uid| !uids.contains(uid)).cloned().collect();
+            ended += before.len() - proof.secret_uids.len();
         }
         let inherits = |_: &_, it: &mut Grant| it.inherits_by(login.holder, &login.repository);
         ended + self.grants.extract_if(.., inherits).count() > 0
@@ -61,6 +63,10 @@ impl Record {
 
     /// Revoked credentials may be the next ones of any Secret, though we have not seen them yet.
     pub(super) fn disinherit_all(&mut self) -> bool {
-        self.proofs.iter_mut().map(|proof| proof.secret_uids.drain(..).count()).sum::<usize>() > 0
+        self.proofs
+            .iter_mut()
+            .map(|proof| std::mem::take(&mut proof.secret_uids).len())
+            .sum::<usize>()
+            > 0
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::proof::Names;
 use super::record::Record;
 use crate::image::{Digest, Repository};
 
@@ -12,20 +13,20 @@ pub struct SharedNames {
     repositories: HashSet<Repository>,
     digests: HashSet<Digest>,
     others: HashSet<Arc<str>>,
+    lists: HashSet<Names>,
 }
 
 impl SharedNames {
     pub fn compact(&mut self, record: &mut Record) {
         self.repositories.extend(record.suppliers.iter().cloned());
-        record.proofs.shrink_to_fit();
         for proof in &mut record.proofs {
-            // Shrinking in place would leave a hole that is too small for much else.
-            proof.secrets = proof.secrets.clone();
             share(&mut self.repositories, [&mut proof.repository]);
             share(&mut self.digests, &mut proof.digest);
             share(&mut self.others, proof.namespace.iter_mut().chain(&mut proof.workload));
-            share(&mut self.others, proof.secrets.iter_mut().chain(&mut proof.secret_uids));
+            share(&mut self.lists, [&mut proof.secrets, &mut proof.secret_uids]);
         }
+        // A copy has no spare room. Shrinking in place would leave holes too small for much else.
+        *record = record.clone();
     }
 }
 

@@ -270,7 +270,7 @@ impl Record {
     fn end_grant(&mut self, uid: &PodUid, now: Timestamp) -> bool {
         let Some(grant) = self.grants.remove(uid) else { return false };
         if let Some(proof) = self.proof_under(&grant) {
-            proof.last_used = Some(now);
+            proof.last_used = Some(now.into());
         }
         true
     }
@@ -278,7 +278,10 @@ impl Record {
     fn move_times_back(&mut self, by: SignedDuration) -> bool {
         let shift = |time: &mut Timestamp| *time = time.checked_sub(by).unwrap_or(Timestamp::MIN);
         for Proof { at, last_used, denied_since, .. } in &mut self.proofs {
-            [at].into_iter().chain(last_used).chain(denied_since).for_each(shift);
+            [at].into_iter()
+                .chain(last_used.as_deref_mut())
+                .chain(denied_since.as_deref_mut())
+                .for_each(shift);
         }
         for grant in self.grants.values_mut() {
             shift(&mut grant.at);

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::task::coop::consume_budget;
 use tonic::body::Body;
 use tonic::{Code, Request, Status, Streaming};
 use tower::util::BoxCloneSyncService;
@@ -27,6 +26,7 @@ pub use errors::{as_the_pods_own, diagnose, without_layer_content};
 pub use identity::Identity;
 pub use pods::{Base, ImageInUse};
 
+use crate::blocking::Turn;
 use crate::image::{Image, ImageId, Reference};
 use crate::policy::PreloadPolicy;
 use crate::proto::cri;
@@ -137,9 +137,9 @@ impl Runtime {
     }
 
     pub async fn images(&self) -> Result<Vec<Image>, Status> {
-        let mut images = Vec::new();
+        let (mut images, mut turn) = (Vec::new(), Turn::begin());
         for image in self.images_named_if(|_| true).await? {
-            consume_budget().await;
+            turn.pass_if_long().await;
             images.push(image);
         }
         Ok(images)

@@ -30,7 +30,7 @@ fn a_secret_is_revoked_however_many_copies_of_it_were_seen_before() {
         let mut record = Record::default();
         for n in 0..copies {
             record.add_proof(Proof {
-                secrets: vec![format!("ns{n}/login").into()],
+                secrets: [format!("ns{n}/login").into()].into(),
                 ..proof(tenant(1))
             });
         }
