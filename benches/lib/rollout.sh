@@ -42,12 +42,14 @@ compare_rollouts() {
 }
 
 roll_out() {
-  local part=$1 setup=$2 kubelet=kubelet own_check=false pods before seconds used warned
+  local part=$1 setup=$2 kubelet=kubelet own_check=false config="" pods before seconds used warned
   case $setup in
     pullproof) kubelet=guarded-kubelet ;;
     Kubernetes*) own_check=true ;;
   esac
-  FEATURE_GATES=KubeletEnsureSecretPulledImages=$own_check start_node $kubelet
+  # Pulls from loopback are so fast that the kubelet's limit on their rate would decide the time.
+  [[ $part != cold-pulls ]] || config="registryPullQPS: 0"
+  KUBELET_CONFIG=$config FEATURE_GATES=KubeletEnsureSecretPulledImages=$own_check start_node $kubelet
   case $part in
     rollout) pods=(60 IfNotPresent) ;;
     new-password) create_secret "$BOB" && pods=(60 IfNotPresent bob) ;;
