@@ -75,6 +75,11 @@ impl Cluster {
         self.session().map_or(ApiState::Off, |session| session.api.state())
     }
 
+    /// Asks nothing. It lets the pods that start together share a read of their secrets.
+    pub fn meet_pod(&self, namespace: &str, name: &str, uid: &str) {
+        self.session().map(|session| session.slot(namespace, name, uid));
+    }
+
     /// Reads a pod, and counts it as a user of its secrets until [`Self::retain_pods`] drops it.
     pub async fn pod(
         &self,
@@ -83,9 +88,7 @@ impl Cluster {
         uid: &str,
     ) -> Result<Arc<PodSpec>, ApiError> {
         let session = self.session().ok_or(ApiError::Off)?;
-        let identity =
-            pod::Identity { namespace: namespace.into(), name: name.into(), uid: uid.into() };
-        let slot = session.pods.lock().entry(identity.clone()).or_default().clone();
+        let (identity, slot) = session.slot(namespace, name, uid);
         // A task of its own, so that a caller who gives up does not end a read that others share.
         let read =
             tokio::spawn(async move { slot.read(&identity, &session.api, &session.secrets).await });
@@ -170,5 +173,13 @@ impl Cluster {
 
     fn session(&self) -> Option<Arc<Session>> {
         self.session.lock().clone()
+    }
+}
+
+impl Session {
+    fn slot(&self, namespace: &str, name: &str, uid: &str) -> (pod::Identity, Arc<PodSlot>) {
+        let pod = pod::Identity { namespace: namespace.into(), name: name.into(), uid: uid.into() };
+        let slot = self.pods.lock().entry(pod.clone()).or_insert_with(PodSlot::new).clone();
+        (pod, slot)
     }
 }

@@ -77,9 +77,12 @@ pub struct Identity {
     pub uid: String,
 }
 
-/// Locked for the length of a request, so that those who wait find its answer.
-#[derive(Default)]
-pub struct PodSlot(Mutex<Known>);
+pub struct PodSlot {
+    /// The kubelet had read the pod's secrets by then, so any later read of ours is as fresh.
+    met: Instant,
+    /// Locked for the length of a request, so that those who wait find its answer.
+    known: Mutex<Known>,
+}
 
 #[derive(Default)]
 struct Known {
@@ -90,19 +93,24 @@ struct Known {
 }
 
 impl PodSlot {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { met: Instant::now(), known: Mutex::default() })
+    }
+
     pub async fn read(
         &self,
         pod: &Identity,
         api: &Api,
         secrets: &Secrets,
     ) -> Result<Arc<PodSpec>, ApiError> {
-        let mut known = self.0.lock().await;
+        let mut known = self.known.lock().await;
         if let Some((_, answer)) = known.answer.as_ref().filter(|(at, _)| at.elapsed() < REUSE) {
             return answer.clone();
         }
         let answer = match api.get("pods", &pod.namespace, &pod.name, parse).await {
             Ok(Some(spec)) if spec.uid == pod.uid && spec.namespace == pod.namespace => {
-                Ok(known.register(spec, pod, secrets))
+                let since = if known.registered.is_none() { self.met } else { Instant::now() };
+                Ok(known.register(spec, pod, secrets, since))
             }
             Ok(_) => Err(ApiError::Gone),
             Err(ApiError::Forbidden(why)) if why.contains(NOT_ON_THIS_NODE) => Err(ApiError::Gone),
@@ -114,11 +122,17 @@ impl PodSlot {
 }
 
 impl Known {
-    fn register(&mut self, spec: PodSpec, pod: &Identity, secrets: &Secrets) -> Arc<PodSpec> {
+    fn register(
+        &mut self,
+        spec: PodSpec,
+        pod: &Identity,
+        secrets: &Secrets,
+        since: Instant,
+    ) -> Arc<PodSpec> {
         if self.registered.as_deref() != Some(&spec) {
             let (names, beyond_limit) = spec.secrets_by_limit();
             self.secrets = names.iter().map(|name| secrets.slot(&pod.namespace, name)).collect();
-            self.secrets.iter().for_each(|secret| secret.invalidate());
+            self.secrets.iter().for_each(|secret| secret.invalidate_unless_read_after(since));
             if !beyond_limit.is_empty() {
                 tracing::warn!(
                     "reading only the first {MAX_SECRETS_PER_POD} pull secrets of pod {}/{}",

@@ -55,6 +55,8 @@ struct Entry {
     generation: u64,
     /// The generation that the last request began in, and until when its outcome stands.
     fresh: Option<(u64, Instant)>,
+    /// When the last request began, if it was answered.
+    asked: Option<Instant>,
     logged: Option<String>,
 }
 
@@ -96,6 +98,12 @@ impl SecretSlot {
         (entry.generation, entry.stamp.changed) = (entry.generation + 1, None);
     }
 
+    pub fn invalidate_unless_read_after(&self, time: Instant) {
+        if self.entry.lock().asked <= Some(time) {
+            self.invalidate();
+        }
+    }
+
     /// Asks the API server, unless the entry is fresh or becomes so while we wait our turn.
     pub async fn refresh(&self, api: &Api) {
         let wanted = self.entry.lock().generation;
@@ -107,9 +115,10 @@ impl SecretSlot {
         if is_fresh() {
             return;
         }
-        let generation = self.entry.lock().generation;
+        let (generation, asked) = (self.entry.lock().generation, Instant::now());
         let answer = api.get("secrets", &self.namespace, &self.name, parse).await;
         let mut entry = self.entry.lock();
+        entry.asked = answer.is_ok().then_some(asked);
         let (lifetime, problem) = entry.take_in(answer);
         entry.stamp.changed = entry.stamp.changed.filter(|_| generation == entry.generation);
         entry.fresh = Some((generation, Instant::now() + lifetime));

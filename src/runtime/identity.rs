@@ -41,6 +41,11 @@ impl Identity {
         self.name == "containerd"
     }
 
+    /// containerd 2 pins the image of its sandboxes, and leaves its name out of its status.
+    pub fn names_no_sandbox_image(&self) -> bool {
+        self.numbers() >= [2, 0, 0]
+    }
+
     pub(super) fn is_crio(&self) -> bool {
         self.name == "cri-o"
     }

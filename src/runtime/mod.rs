@@ -233,7 +233,7 @@ impl Runtime {
     }
 
     /// `false` until the runtime is identified.
-    fn is(&self, habit: fn(&Identity) -> bool) -> bool {
+    pub fn is(&self, habit: fn(&Identity) -> bool) -> bool {
         self.identity().is_some_and(|identity| habit(&identity))
     }
 

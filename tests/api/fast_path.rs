@@ -193,3 +193,18 @@ async fn secrets_past_a_pods_share_of_entries_are_left_to_the_kubelet() {
     site.starts_without_nudge(&pod_with("within", 255)).await;
     site.starts_after_nudge(&pod_with("past", 256)).await;
 }
+
+#[tokio::test]
+async fn pods_that_start_together_share_one_read_of_their_secret() {
+    let site = Site::warm("").await;
+    let pods: Vec<_> = (0..10).map(|n| site.pod(&format!("web-{n}"), &[&site.alice])).collect();
+    let reads = || site.api.count(&api::path("secrets", "default", "alice"));
+    let before = reads();
+    for pod in &pods {
+        site.kubelet.run_sandbox(pod).await.unwrap();
+    }
+    for pod in &pods {
+        assert!(site.kubelet.image_status(pod).await.unwrap().is_some());
+    }
+    assert_eq!(reads() - before, 1);
+}

@@ -70,6 +70,7 @@ impl Handlers {
         let Some(sandbox) = sandbox else { return call.forward().await };
         // Before, in case the call is cancelled; after, since a sweep may have missed the sandbox.
         self.inventory.pods.note(sandbox.clone());
+        self.cluster.meet_pod(&sandbox.pod.namespace, &sandbox.pod.name, sandbox.pod.uid.as_str());
         if self.authorizer.mode_for(Some(&sandbox.pod)) == Mode::Enforce {
             self.inspector.mend_sandbox_image(|it| self.inventory.pulls.is_any_from(it)).await;
         }

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
@@ -28,7 +29,7 @@ use crate::image::{
 };
 use crate::policy::{Arrival, Download, StrayNames};
 use crate::proto::containerd as wire;
-use crate::runtime::Runtime;
+use crate::runtime::{Identity, Runtime};
 use api::{Api, CRI_NAMESPACE};
 use leases::Leases;
 
@@ -133,13 +134,13 @@ impl Store for Containerd {
         self.api.mend(image, strays).await
     }
 
-    /// containerd 2 pins that image, and leaves its name out of its status.
     async fn sandbox_names(&self) -> Vec<Reference> {
         let filters = vec![r#"labels."io.cri-containerd.pinned"==pinned"#.into()];
         let pinned =
             self.api.call::<_, wire::Listing>("images.v1.Images/List", wire::Filters { filters });
-        let (pinned, config) = tokio::join!(pinned, self.config());
-        let configured = config.ok().and_then(|it| it["sandboxImage"].as_str()?.parse().ok());
+        let config = (!self.api.0.is(Identity::names_no_sandbox_image)).then(|| self.config());
+        let (pinned, config) = tokio::join!(pinned, OptionFuture::from(config));
+        let configured = config.and_then(|it| it.ok()?["sandboxImage"].as_str()?.parse().ok());
         let pinned =
             pinned.unwrap_or_default().items.into_iter().filter_map(|it| it.name.parse().ok());
         pinned.chain(configured).collect()
