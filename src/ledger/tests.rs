@@ -1,7 +1,6 @@
 use std::fs;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use futures_util::FutureExt;
 use jiff::SignedDuration;
 use tempfile::TempDir;
 
@@ -45,7 +44,7 @@ impl Node {
     async fn with_pulled(image: &Image) -> Self {
         let node = Self::new();
         let ledger = node.load();
-        ledger.apply_listing([]).now_or_never().unwrap();
+        ledger.apply_listing([]).await;
         pull(&ledger, image);
         ledger.close().await;
         node
@@ -80,9 +79,9 @@ fn pull(ledger: &Ledger, image: &Image) {
 }
 
 /// Lists these images, and tells which of them count as here before us.
-fn were_here_first<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
+async fn were_here_first<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
     ledger.begin_listing();
-    ledger.apply_listing(images.clone()).now_or_never().unwrap();
+    ledger.apply_listing(images.clone()).await;
     let first = Origin::Untraced { was_in_first_listing: true };
     images.map(|image| ledger.read(image.id, |record| *record.origin() == first))
 }
@@ -96,12 +95,16 @@ async fn only_the_first_listing_holds_images_that_were_here_before_us() {
     let node = Node::new();
     drop(node.load());
     let ledger = node.load();
-    assert_eq!(were_here_first(&ledger, [image(1)]), [true], "a crash before it changes nothing");
-    assert_eq!(were_here_first(&ledger, [image(1), image(2)]), [true, false]);
+    assert_eq!(
+        were_here_first(&ledger, [image(1)]).await,
+        [true],
+        "a crash before it changes nothing"
+    );
+    assert_eq!(were_here_first(&ledger, [image(1), image(2)]).await, [true, false]);
     ledger.close().await;
     drop(ledger);
     fs::remove_file(node.path("node.json")).unwrap();
-    assert_eq!(were_here_first(&node.load(), [image(1), image(3)]), [true, false]);
+    assert_eq!(were_here_first(&node.load(), [image(1), image(3)]).await, [true, false]);
 }
 
 #[tokio::test]
@@ -126,7 +129,7 @@ async fn pods_are_adopted_again_after_a_bypass() {
 async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone() {
     let (node, [base, top]) = (Node::new(), ["base", "top"].map(LayerId::of));
     let ledger = node.load();
-    ledger.apply_listing([image(1), image(2)]).now_or_never().unwrap();
+    ledger.apply_listing([image(1), image(2)]).await;
     for (n, ids) in [(1, vec![base]), (2, vec![base, top])] {
         assert!(!ledger.sharers(image(1).id).are_all_known());
         let list = LayerList::new(LayerKind::DiffId, ids);
@@ -139,7 +142,7 @@ async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone(
     let shared = |n| [base, top].map(|it| ledger.sharers(image(n).id).any(it, &mut |_| true));
     assert!(ledger.sharers(image(1).id).are_all_known());
     assert_eq!([shared(1), shared(2)], [[true, true], [true, false]]);
-    ledger.apply_listing([image(1)]).now_or_never().unwrap();
+    ledger.apply_listing([image(1)]).await;
     assert_eq!(shared(1), [false, false]);
 }
 
@@ -149,7 +152,7 @@ async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let ledger = node.load();
     ledger.begin_listing();
     pull(&ledger, &image(2));
-    ledger.apply_listing([]).now_or_never().unwrap();
+    ledger.apply_listing([]).await;
     assert!(ledger.sync().await);
     assert_eq!([1, 2].map(|n| node.record_path(&image(n)).exists()), [false, true]);
 }
@@ -161,7 +164,7 @@ async fn a_damaged_or_deleted_record_means_restricted_with_no_proofs() {
         let path = node.record_path(&image(1));
         damage.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
         let ledger = node.load();
-        assert_eq!(were_here_first(&ledger, [image(1)]), [false], "{damage:?}");
+        assert_eq!(were_here_first(&ledger, [image(1)]).await, [false], "{damage:?}");
         assert_eq!(proofs(&ledger, &image(1)), []);
     }
 }
@@ -180,7 +183,7 @@ async fn a_newer_ledger_is_left_alone_and_opens_nothing() {
     let stored = fs::read(node.record_path(&image(1))).unwrap();
     fs::write(node.path("node.json"), "{\"format\":3}").unwrap();
     let ledger = node.load();
-    assert_eq!(were_here_first(&ledger, [image(1), image(2)]), [false, false]);
+    assert_eq!(were_here_first(&ledger, [image(1), image(2)]).await, [false, false]);
     pull(&ledger, &image(1));
     ledger.close().await;
     assert_eq!(fs::read(node.record_path(&image(1))).unwrap(), stored);
