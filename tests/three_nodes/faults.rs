@@ -11,7 +11,8 @@ pub fn a_taken_metrics_port_stops_nothing(cluster: &Cluster) {
     // It keeps trying, and so gets the port in the second for which the daemon is down.
     let squat = "systemd-run --unit squatter -p Restart=always -p StartLimitIntervalSec=0 \
                  systemd-socket-activate --listen 9478 --accept true";
-    cluster.on("node-1", &format!("{squat} && systemctl kill -s KILL pullproof")).exits(0);
+    cluster.on("node-1", squat).exits(0);
+    kill_daemon(cluster, "node-1");
     let doctor = || cluster.on("node-1", "pullproof doctor");
     eventually("doctor warns", || doctor().has("cannot serve metrics"));
     eventually("the node is protected", || cluster.protection("node-1") == "protected");
@@ -24,7 +25,8 @@ pub fn a_taken_metrics_port_stops_nothing(cluster: &Cluster) {
 pub fn a_held_node_is_marked_explained_and_comes_back(cluster: &Cluster) {
     let cause = "another pullproof is using the state folder";
     let squat = "systemd-run --unit locker flock /var/lib/pullproof sleep infinity";
-    cluster.on(HELD, &format!("{squat} && sleep 1 && systemctl kill -s KILL pullproof")).exits(0);
+    cluster.on(HELD, &format!("{squat} && sleep 1")).exits(0);
+    kill_daemon(cluster, HELD);
     eventually("the node is tainted", || marks(cluster).0);
     eventually("its condition has the cause", || marks(cluster).1.contains(cause));
     // The new reader is a new pod outside kube-system.
@@ -90,6 +92,16 @@ pub fn a_failed_upgrade_is_named_with_its_cause(cluster: &Cluster) {
 
     cluster.helm("rollback pullproof --wait").exits(0);
     cluster.plugin("status").exits(0);
+}
+
+/// While no pod starts there. The runtime would fail a start whose call ends with the daemon.
+fn kill_daemon(cluster: &Cluster, node: &str) {
+    cluster.kubectl(&format!("cordon {node}")).exits(0);
+    let starting =
+        format!("pods -n shop --field-selector spec.nodeName={node},status.phase=Pending");
+    eventually("no pod is starting", || cluster.get(&starting)["items"] == json!([]));
+    cluster.on(node, "systemctl kill -s KILL pullproof").exits(0);
+    cluster.kubectl(&format!("uncordon {node}")).exits(0);
 }
 
 /// Whether the held node has the taint, and its condition's message if that is true.
