@@ -40,11 +40,11 @@ fn pull_together(node: &'static Node, host: Host) -> Downloads {
     let base = shops[0].layer("base");
     let images =
         shops.each_ref().map(|it| it.image("own", [it.shell(), base.clone(), it.layer("own")]));
+    let peer = Site::peer_holding(&images[0]);
     if host != Host::Untrusted {
         node.configure("trustedRegistries", json!([home.host]));
     }
     if host == Host::TrustedBehindAPeer {
-        let peer = Site::peer_holding(&images[0]);
         for (image, owner) in images.iter().zip(TENANTS) {
             peer.push(&format!("{owner}/app:1"), image);
         }
