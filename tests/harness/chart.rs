@@ -32,8 +32,8 @@ impl Cluster {
         ran
     }
 
-    /// `OLDER_CHART` names a chart to install instead, which the next upgrade then replaces.
-    pub fn install(&self, flags: &str) -> Ran {
+    /// A file with what this cluster needs beyond the defaults. It waits until an earlier install is gone.
+    pub fn values_for_an_install(&self) -> String {
         let values = json!({
             "image": {"repository": format!("{CONTROL_PLANE}:5001/pullproof"), "pullPolicy": "Always"},
             "metrics": {"enabled": true},
@@ -46,6 +46,12 @@ impl Cluster {
         let file = self.file("values.json");
         std::fs::write(&file, values.to_string()).unwrap();
         self.kubectl("wait --for delete namespace/pullproof-access --timeout 5m").exits(0);
+        file
+    }
+
+    /// `OLDER_CHART` names a chart to install instead, which the next upgrade then replaces.
+    pub fn install(&self, flags: &str) -> Ran {
+        let file = self.values_for_an_install();
         let chart = env::var("OLDER_CHART").unwrap_or(CHART.into());
         self.helm(&format!("upgrade --install pullproof {chart} --values {file} {flags}"))
     }

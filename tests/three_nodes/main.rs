@@ -5,6 +5,10 @@ mod faults;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod operating;
+#[allow(dead_code)]
+#[path = "../docs/page.rs"]
+mod page;
+mod readme;
 mod removing;
 mod workload;
 
@@ -39,6 +43,7 @@ fn from_install_to_removal(helm: &str) {
         removing::absent_leaves_every_node_stock,
         removing::without_hooks_the_nodes_stay_as_they_are,
         removing::an_uninstall_names_the_nodes_that_are_left_and_then_purges,
+        readme::its_commands_work,
     );
     workload.assert_unharmed();
 }
