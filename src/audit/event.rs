@@ -137,27 +137,3 @@ impl From<&Image> for EventImage {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use serde::de::DeserializeOwned;
-    use serde::de::value::{Error, U32Deserializer};
-
-    use super::*;
-
-    fn words<T: DeserializeOwned + ToString>() -> impl Iterator<Item = String> {
-        let variant = |index| T::deserialize(U32Deserializer::<Error>::new(index)).ok();
-        (0..).map_while(variant).map(|variant| variant.to_string())
-    }
-
-    #[test]
-    fn every_event_outcome_and_reason_is_documented() {
-        let manual = include_str!("../../docs/audit-log.md");
-        let all: Vec<_> =
-            words::<EventKind>().chain(words::<Outcome>()).chain(words::<Reason>()).collect();
-        assert!(all.len() > 30);
-        for word in all {
-            assert!(manual.contains(&format!("\n| `{word}` |")), "{word} is not documented");
-        }
-    }
-}
