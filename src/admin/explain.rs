@@ -160,17 +160,22 @@ impl api::ContainerExplanation {
     /// An image that was loaded is often in no registry, so a failed pull is only a symptom.
     fn trace_to(&mut self, restriction: Restriction, latest: Reason) {
         use Reason::{Cancelled, NoProof, NotFound, Outage};
-        let otherwise = match restriction.reason {
-            Some(reason) if matches!(latest, NoProof | Outage | NotFound | Cancelled) => {
-                (self.reason, self.why) = (reason.to_string(), restriction.why);
-                self.fix.take().filter(|_| latest == NoProof).or(NoProof.remedy().map(Into::into))
+        let Restriction { reason, why, fix } = restriction;
+        let own = self.fix.take();
+        let fixes = match reason
+            .filter(|_| matches!(latest, NoProof | Outage | NotFound | Cancelled))
+        {
+            Some(reason) => {
+                (self.reason, self.why) = (reason.to_string(), why);
+                let own = own.filter(|_| latest == NoProof).or(NoProof.remedy().map(Into::into));
+                [Some(fix), own.map(|it| format!("Otherwise: {it}"))]
             }
-            _ => {
-                self.why = format!("{}; {}", self.why, restriction.why);
-                self.fix.take()
+            // It may well be private, so the advice that would open it comes last.
+            None => {
+                self.why = format!("{}; {why}", self.why);
+                [own, Some(fix)]
             }
         };
-        let otherwise = otherwise.map(|remedy| format!(" Otherwise: {remedy}")).unwrap_or_default();
-        self.fix = Some(restriction.fix + &otherwise);
+        self.fix = Some(Vec::from_iter(fixes.into_iter().flatten()).join(" "));
     }
 }

@@ -83,6 +83,7 @@ impl Layout {
         record: &mut Record,
         listen: &Endpoint,
     ) -> anyhow::Result<Vec<Change>> {
+        // The flags are deprecated, but beat every file, so kubeadm and nodeadm cannot undo them.
         let flags = Endpoints::FLAGS.map(|flag| format!("{flag}={listen}"));
         let spelled = |prefix| flags.iter().map(|flag| format!(" {prefix}{flag}")).collect();
         let ExecStart { file, file_text, end, line } = &self.command;

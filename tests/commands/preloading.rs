@@ -70,6 +70,9 @@ async fn explain_says_why_an_image_is_not_preloaded_and_names_a_cure_that_works(
             assert!(listed.contains("`pullproof preload "), "{listed}");
             assert_eq!(arrivals(&node).await, json!([[TOOL, "unknown-origin"]]));
             assert_eq!(refused["reason"], "unknown-origin");
+        } else {
+            let fix = refused["fix"].as_str().unwrap();
+            assert!(fix.find("imagePullSecret").unwrap() < fix.find("preload").unwrap(), "{fix}");
         }
 
         let cure = refused["fix"].as_str().unwrap().split('`').nth(1).unwrap();
