@@ -1,6 +1,6 @@
 //! Ends proofs, grants and grace at once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use tonic::Status;
 use zeroize::Zeroizing;
@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 use super::node::{Node, briefly};
 use crate::credentials::keyring::credentials_in;
 use crate::image::ImageId;
-use crate::policy::{Change, Effect, Reason, Revocation, Selector};
+use crate::policy::{Change, Effect, Policy, Reason, Record, Revocation, Selector};
 use crate::proto::admin as api;
 
 const SHORTEST_HASH: usize = 8;
@@ -41,27 +41,29 @@ impl Node {
         let guard = &self.guard;
         let revocation = Revocation::commanded(selector.clone(), preloaded);
         let (mut images, mut pods) = (Vec::new(), Vec::new());
-        // Tried on copies first, which is all that a dry run does.
-        let try_on_a_copy = |id| {
-            guard.authorizer.ask(id, |policy, record| {
-                let mut copy = record.clone();
-                let effect = copy.apply(id, Change::Revoked(&revocation));
-                images.extend(effect.ends_access().then(|| api::RevokedImage {
-                    id: id.to_string(),
-                    repositories: record.repositories().map(ToString::to_string).collect(),
-                    proofs: effect.ended_proofs.len() as u64,
-                    grants: effect.ended_grants.len() as u64,
-                    was_preloaded: effect.ended_exemption,
-                    still_usable: policy.standing(&copy).reason().map(|it| it.to_string()),
-                }));
-                pods.extend(ended_pods(id, effect));
-            })
+        let mut note = |id: ImageId, effect: Effect, policy: Policy<'_>, after: &Record| {
+            let names = BTreeSet::from_iter(after.repositories().chain(&effect.preloaded_names));
+            images.extend(effect.ends_access().then(|| api::RevokedImage {
+                id: id.to_string(),
+                repositories: names.iter().map(ToString::to_string).collect(),
+                proofs: effect.ended_proofs.len() as u64,
+                grants: effect.ended_grants.len() as u64,
+                was_preloaded: effect.ended_exemption,
+                still_usable: policy.standing(after).reason().map(|it| it.to_string()),
+            }));
+            pods.extend(ended_pods(id, effect));
         };
-        guard.ledger.visit_all(try_on_a_copy).await;
-        if !dry_run {
-            // A pod may have got a grant since the copies were made.
-            let effects = guard.authorizer.revoke(revocation).into_iter();
-            pods = effects.flat_map(|(id, effect)| ended_pods(id, effect)).collect();
+        if dry_run {
+            let try_on_a_copy = |id| {
+                let mut copy = guard.ledger.read(id, Record::clone);
+                let effect = copy.apply(id, Change::Revoked(&revocation));
+                guard.authorizer.with_policy(|policy| note(id, effect, policy, &copy));
+            };
+            guard.ledger.visit_all(try_on_a_copy).await;
+        } else {
+            for (id, effect) in guard.authorizer.revoke(revocation) {
+                guard.authorizer.ask(id, |policy, record| note(id, effect, policy, record));
+            }
             for image in images.iter().filter(|image| image.was_preloaded) {
                 let detail = "no longer preloaded".into();
                 self.note_about_image(Reason::Revoked, &image.repositories, &image.id, detail);

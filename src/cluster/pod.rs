@@ -78,7 +78,7 @@ pub struct Identity {
 }
 
 pub struct PodSlot {
-    /// The kubelet had read the pod's secrets by then, so any later read of ours is as fresh.
+    /// A read of its secrets that began after this is as fresh as the kubelet's first.
     met: Instant,
     /// Locked for the length of a request, so that those who wait find its answer.
     known: Mutex<Known>,

@@ -98,8 +98,9 @@ impl SecretSlot {
         (entry.generation, entry.stamp.changed) = (entry.generation + 1, None);
     }
 
+    /// The read must also be recent: a pod can come to its image long after it began.
     pub fn invalidate_unless_read_after(&self, time: Instant) {
-        if self.entry.lock().asked <= Some(time) {
+        if self.entry.lock().asked.is_none_or(|at| at <= time || at.elapsed() >= REUSE) {
             self.invalidate();
         }
     }

@@ -137,12 +137,17 @@ impl Ledger {
         self.met_since_listing.lock().clear();
     }
 
-    /// Gives every listed image a record, and drops the records of images that are gone.
-    pub async fn apply_listing(&self, images: impl IntoIterator<Item = Image>) {
+    /// Gives every listed image a record, and drops the records of images that are gone. An entry that
+    /// cannot be read may be any image, so it ends the work.
+    pub async fn apply_listing<E>(
+        &self,
+        images: impl Iterator<Item = Result<Image, E>>,
+    ) -> Result<(), E> {
         let (is_first, mut listed) = (!self.has_listed(), HashSet::new());
         let mut turn = Turn::begin();
         for image in images {
             turn.pass_if_long().await;
+            let image = image?;
             listed.insert(image.id);
             self.note(&image, is_first);
         }
@@ -156,6 +161,7 @@ impl Ledger {
         if is_first {
             self.update_node(|node| node.has_listed = true);
         }
+        Ok(())
     }
 
     /// Something outside the state folder shows that pullproof has run on this node before.

@@ -44,7 +44,7 @@ impl Node {
     async fn with_pulled(image: &Image) -> Self {
         let node = Self::new();
         let ledger = node.load();
-        ledger.apply_listing([]).await;
+        list(&ledger, []).await;
         pull(&ledger, image);
         ledger.close().await;
         node
@@ -78,10 +78,14 @@ fn pull(ledger: &Ledger, image: &Image) {
     ledger.apply(image.id, Change::Pulled(policy, &login, now, &evidence, &[]));
 }
 
+async fn list<const N: usize>(ledger: &Ledger, images: [Image; N]) {
+    ledger.apply_listing(images.into_iter().map(Ok::<_, ()>)).await.unwrap();
+}
+
 /// Lists these images, and tells which of them count as here before us.
 async fn were_here_first<const N: usize>(ledger: &Ledger, images: [Image; N]) -> [bool; N] {
     ledger.begin_listing();
-    ledger.apply_listing(images.clone()).await;
+    list(ledger, images.clone()).await;
     let first = Origin::Untraced { was_in_first_listing: true };
     images.map(|image| ledger.read(image.id, |record| *record.origin() == first))
 }
@@ -129,7 +133,7 @@ async fn pods_are_adopted_again_after_a_bypass() {
 async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone() {
     let (node, [base, top]) = (Node::new(), ["base", "top"].map(LayerId::of));
     let ledger = node.load();
-    ledger.apply_listing([image(1), image(2)]).await;
+    list(&ledger, [image(1), image(2)]).await;
     for (n, ids) in [(1, vec![base]), (2, vec![base, top])] {
         assert!(!ledger.sharers(image(1).id).are_all_known());
         let list = LayerList::new(LayerKind::DiffId, ids);
@@ -142,7 +146,7 @@ async fn the_index_finds_the_other_images_that_list_a_layer_until_they_are_gone(
     let shared = |n| [base, top].map(|it| ledger.sharers(image(n).id).any(it, &mut |_| true));
     assert!(ledger.sharers(image(1).id).are_all_known());
     assert_eq!([shared(1), shared(2)], [[true, true], [true, false]]);
-    ledger.apply_listing([image(1)]).await;
+    list(&ledger, [image(1)]).await;
     assert_eq!(shared(1), [false, false]);
 }
 
@@ -152,7 +156,7 @@ async fn the_sweep_drops_gone_images_but_never_one_newer_than_its_listing() {
     let ledger = node.load();
     ledger.begin_listing();
     pull(&ledger, &image(2));
-    ledger.apply_listing([]).await;
+    list(&ledger, []).await;
     assert!(ledger.sync().await);
     assert_eq!([1, 2].map(|n| node.record_path(&image(n)).exists()), [false, true]);
 }
@@ -283,4 +287,12 @@ fn every_field_of_format_1_is_carried_over() {
         assert_eq!(new[field], old[field], "{field}");
     }
     assert_eq!(new["hasListed"], true);
+}
+
+#[tokio::test]
+async fn a_listing_with_an_unreadable_entry_drops_no_record() {
+    let node = Node::with_pulled(&image(1)).await;
+    let ledger = node.load();
+    assert_eq!(ledger.apply_listing([Err(()), Ok(image(2))].into_iter()).await, Err(()));
+    assert_eq!(proofs(&ledger, &image(1)).len(), 1);
 }

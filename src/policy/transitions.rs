@@ -72,10 +72,12 @@ pub struct Effect {
     pub is_changed: bool,
     /// Why the login passes, after [`Change::Pulled`] or [`Change::Presented`].
     pub passes: Option<Reason>,
-    /// After [`Change::Revoked`], like the next two.
+    /// After [`Change::Revoked`], like the next three.
     pub ended_proofs: Vec<Proof>,
     pub ended_grants: Vec<(PodUid, Grant)>,
     pub ended_exemption: bool,
+    /// Those that it was preloaded under, which the record may no longer tell.
+    pub preloaded_names: Vec<Repository>,
 }
 
 impl Effect {
@@ -150,6 +152,9 @@ impl Record {
             }
             Change::Revoked(revocation) => {
                 let (was_preloaded, was_untraced) = (self.is_preloaded(), self.is_untraced());
+                effect
+                    .preloaded_names
+                    .extend(self.origin.preloaded_names().into_iter().flatten().cloned());
                 (effect.ended_proofs, effect.ended_grants) = self.revoke(id, revocation);
                 effect.ended_exemption = was_preloaded != self.is_preloaded();
                 effect.ends_access()

@@ -140,7 +140,7 @@ impl Runtime {
         let (mut images, mut turn) = (Vec::new(), Turn::begin());
         for image in self.images_named_if(|_| true).await? {
             turn.pass_if_long().await;
-            images.push(image);
+            images.push(image?);
         }
         Ok(images)
     }
@@ -149,12 +149,14 @@ impl Runtime {
     pub async fn images_named_if(
         &self,
         is_wanted: impl Fn(ImageId) -> bool,
-    ) -> Result<impl Iterator<Item = Image>, Status> {
+    ) -> Result<impl Iterator<Item = Result<Image, Status>>, Status> {
         let reply: cri::ListImagesResponse =
             self.query("ImageService/ListImages", cri::ListImagesRequest {}).await?;
         let tells_pins = self.is(Identity::tells_pinned_artifacts);
-        let images = reply.images.into_iter().filter_map(|it| cri::Image::decode(it).ok());
-        Ok(images.filter_map(move |it| image_named_if(it, tells_pins, &is_wanted)))
+        Ok(reply.images.into_iter().filter_map(move |it| match cri::Image::decode(it) {
+            Ok(image) => image_named_if(image, tells_pins, &is_wanted).map(Ok),
+            Err(error) => Some(Err(Status::internal(error.to_string()))),
+        }))
     }
 
     /// What a name, a digest or an ID means on this node now.

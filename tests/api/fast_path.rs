@@ -208,3 +208,15 @@ async fn pods_that_start_together_share_one_read_of_their_secret() {
     }
     assert_eq!(reads() - before, 1);
 }
+
+#[tokio::test]
+async fn a_pod_that_comes_to_its_image_late_is_judged_on_its_secret_as_it_is_then() {
+    let site = Site::warm("").await;
+    let [slow, quick] = ["slow", "quick"].map(|name| site.pod(name, &[&site.alice]));
+    site.kubelet.run_sandbox(&slow).await.unwrap();
+    site.starts_without_nudge(&quick).await;
+    let host = site.app.name.split('/').next().unwrap();
+    site.api.put(api::pull_secret("default", "alice", host, "alice", "no longer hers"));
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    assert!(site.kubelet.image_status(&slow).await.unwrap().is_none());
+}

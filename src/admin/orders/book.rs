@@ -135,6 +135,8 @@ impl OrderBook {
         };
         self.in_batches(&withdrawn, withdraw).await;
         tokio::spawn(self.clone().save());
+        // A revocation may have been carried out between two batches.
+        left.retain(|(id, order)| !self.has_taken(id, order));
         left
     }
 
@@ -273,5 +275,36 @@ impl OrderState {
     pub(in crate::admin) fn taken(id: &str, order: &Order) -> Self {
         let (description, state) = (order.to_string(), Self::APPLIED.into());
         Self { id: id.into(), description, state, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Deaf;
+
+    #[tonic::async_trait]
+    impl Follower for Deaf {
+        fn concede(&self, _: Concessions) {}
+        fn note(&self, _: Reason, _: &str) {}
+        fn report(&self, _: Event) {}
+        async fn has_saved_revocations(&self) -> bool {
+            true
+        }
+    }
+
+    #[tokio::test]
+    async fn a_revocation_that_ends_during_a_long_delivery_is_not_handed_out_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let book = OrderBook::new(folder.path(), BTreeMap::new(), Arc::new(Deaf));
+        let text =
+            br#"{"given": "2026-03-01T12:00:00Z", "action": {"revoke": {"unproven": true}}}"#;
+        let orders = (0..=BATCH).map(|n| (n.to_string(), text.to_vec())).collect();
+        let delivery = api::DeliverOrdersRequest { orders, ..Default::default() };
+        let order = Order::parse(text).unwrap();
+        let carry_out = async { book.take(order.clone(), OrderState::taken("0", &order)) };
+        let (left, ()) = tokio::join!(book.take_delivery(&delivery, |_| true), carry_out);
+        assert_eq!((left.len(), &*left[0].0), (BATCH, "1"));
     }
 }

@@ -51,7 +51,7 @@ impl Images {
         self.runtime.identified().await.ok();
         self.ledger.begin_listing();
         let images = self.runtime.images_named_if(|id| !self.ledger.contains(id)).await?;
-        self.ledger.apply_listing(images).await;
+        self.ledger.apply_listing(images).await?;
         self.tracer.trace_all();
         Ok(())
     }
