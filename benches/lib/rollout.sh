@@ -5,7 +5,7 @@ ROLLOUTS=(rollout new-password cold-pulls)
 declare -A ROLLOUT_TITLES=(
   [rollout]="60 pods, known password"
   [new-password]="60 pods, new password"
-  [cold-pulls]="20 cold pulls on one base"
+  [cold-pulls]="20 cold pulls on one base, with no limit on their rate"
 )
 SETUPS=("no proxy" pullproof "Kubernetes' own check")
 

@@ -56,7 +56,9 @@ impl Daemon {
     pub async fn command(&self, arguments: &[&str]) {
         let mut command = Command::new(&self.binary);
         command.env_clear().args(arguments).args(["--config", "/dev/null", "--listen"]);
-        assert!(command.arg(self.socket()).stdout(Stdio::null()).status().await.unwrap().success());
+        let exit = command.arg(self.socket()).stdout(Stdio::null()).status().await.unwrap();
+        // `status` exits with 3 on a node that no kubelet uses.
+        assert!(matches!(exit.code(), Some(0 | 3)), "{arguments:?}: {exit}");
     }
 
     /// Tells the CPU time of the main thread, which is the relay's.

@@ -24,7 +24,7 @@ const ORDERS: usize = 1_000;
 const REPORTS: usize = 512;
 const CALLS_PER_CONNECTION: usize = 16;
 /// For what follows a reply, such as a write of the ledger.
-const AFTERMATH: Duration = Duration::from_millis(200);
+const AFTERMATH: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy)]
 enum Work {
@@ -35,17 +35,19 @@ enum Work {
     Reports,
     Sweep,
     Listing,
+    Status,
     Revocation,
 }
 
-const WORK: [(Work, &str); 8] = [
+const WORK: [(Work, &str); 9] = [
     (Work::NewImage, "a pull of a new image"),
     (Work::ShownLayers, "a pull that shows 126 layers"),
     (Work::Creation, "a pod's start, where containerd restores checkpoints"),
     (Work::Reports, "512 `report` calls at once"),
     (Work::Sweep, "the minute's sweep"),
     (Work::Listing, "`images`"),
-    (Work::Revocation, "`revoke --auth-hash`"),
+    (Work::Status, "`status`"),
+    (Work::Revocation, "revoking a login that has a proof for every image"),
     (Work::Orders, "taking 1,000 `allow` orders, and ending the last 1,000"),
 ];
 
@@ -67,9 +69,10 @@ struct Delivery {
 
 pub async fn with_the_node(binary: &Path) {
     let mut rows = WORK.map(|(_, name)| format!("| {name} |"));
+    let mut peaks = "| the most MB resident, up to the end of those `report` calls |".to_owned();
     for size in SIZES {
         let mut node = Node::new(binary, size).await;
-        for ((work, name), row) in WORK.iter().zip(&mut rows) {
+        for ((work, _), row) in WORK.iter().zip(&mut rows) {
             let (mut times, mut holds) = (Vec::new(), Vec::new());
             for round in 0..ROUNDS {
                 node.prepare(*work, round).await;
@@ -80,14 +83,16 @@ pub async fn with_the_node(binary: &Path) {
                 node.prepare(*work, ROUNDS + round).await;
                 holds.push(node.longest_hold(*work, ROUNDS + round).await);
             }
-            let [time, hold] = [times, holds].map(|mut it| percentile(&mut it, 50) as f64 / 1e3);
-            let peak = node.daemon.megabytes("VmHWM:");
-            eprintln!("{size} images: {name}: {time:.1} ({hold:.1}), {peak:.0} MB at most so far");
+            let [time, hold] =
+                [percentile(&mut times, 50), percentile(&mut holds, 100)].map(|it| it as f64 / 1e3);
+            if let Work::Reports = work {
+                peaks += &format!(" {:.0} |", node.daemon.megabytes("VmHWM:"));
+            }
             *row += &format!(" {time:.1} ({hold:.1}) |");
         }
     }
     table_head(&["relay thread's ms (longest hold)", "100 images", "1,000", "10,000"]);
-    println!("{}", rows.join("\n"));
+    println!("{}\n{peaks}", rows.join("\n"));
 }
 
 pub async fn of_writes(binary: &Path) {
@@ -117,7 +122,7 @@ pub async fn of_writes(binary: &Path) {
             let pod = Pod::new(&format!("pod-{pods}"), &first.image).namespace(&first.namespace);
             node.kubelet.start(&pod.credentials(&first.credentials[0])).await.unwrap();
             // Changes that come faster than the disk would share a write.
-            tokio::time::sleep(AFTERMATH / if pods < crowd { 200 } else { 8 }).await;
+            tokio::time::sleep(AFTERMATH / if pods < crowd { 400 } else { 16 }).await;
             pods += 1;
         }
         println!("| a new pod, beside {crowd} | {} |", (node.daemon.ledger_bytes() - before) / 50);
@@ -171,8 +176,14 @@ impl Node {
             }
             Work::Sweep => self.daemon.command(&["mode", "reset"]).await,
             Work::Listing => self.daemon.command(&["images"]).await,
-            Work::Revocation => self.daemon.command(&["revoke", "--auth-hash", "ffffffff"]).await,
+            Work::Status => self.daemon.command(&["status"]).await,
+            Work::Revocation => {
+                self.daemon
+                    .command(&["revoke", "--auth-hash", &format!("{:064x}", round + 1)])
+                    .await
+            }
         }
+        // A sweep at 10,000 images is over well within it.
         tokio::time::sleep(AFTERMATH).await;
     }
 
