@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-const LONGEST_TURN: Duration = Duration::from_millis(1);
+/// A relayed call needs several turns, and several loops can run at once.
+const LONGEST_TURN: Duration = Duration::from_micros(200);
 
 /// For a loop that must stay on that thread.
 pub struct Turn(Instant);

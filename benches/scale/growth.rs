@@ -140,6 +140,7 @@ impl Node {
         let listing = cri::ListImagesResponse { images }.encode_to_vec();
         stand_in.always_encoded("ListImages", listing.clone().into());
         daemon.start();
+        Call::new("Version", &cri::Empty {}).send(&kubelet.client).await;
         Self { daemon, stand_in, kubelet, site, listing }
     }
 

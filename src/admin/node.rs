@@ -144,12 +144,12 @@ impl Node {
     pub(super) async fn list_images(&self) -> api::ImagesReply {
         briefly(self.guard.inventory.survey_for_command()).await;
         let listed = briefly(self.guard.runtime.images()).await.unwrap_or_default();
-        let names: HashMap<_, _> =
-            listed.into_iter().map(|image| (image.id, image.names)).collect();
+        let by_id = || HashMap::<_, _>::from_iter(listed.into_iter().map(|it| (it.id, it.names)));
+        let mut names = off_thread(by_id).await;
         let (ledger, mut images) = (&self.guard.ledger, Vec::new());
         let view = |id| {
-            let names = names.get(&id).map_or(&[][..], Vec::as_slice);
-            images.push(self.with_lens(|lens| ledger.read(id, |it| lens.image(id, it, names))));
+            let names = names.remove(&id).unwrap_or_default();
+            images.push(self.with_lens(|lens| ledger.read(id, |it| lens.image(id, it, &names))));
         };
         ledger.visit_all(view).await;
         off_thread(|| views::sorted(images)).await

@@ -38,8 +38,9 @@ impl LogReader {
         filter: api::LogFilter,
         summarize: impl FnOnce(&Path, Filter) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
-        let (log, filter) = (as_file(log).await?, parse(filter)?);
+        let filter = parse(filter)?;
         let turn = self.scans.clone().acquire_owned().await.map_err(internal)?;
+        let log = as_file(log).await?;
         let scan = tokio::task::spawn_blocking(move || (summarize(&log, filter), turn).0);
         scan.await.map_err(internal)?.map_err(internal)
     }
