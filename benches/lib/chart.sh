@@ -12,7 +12,7 @@ draw_chart() {
 END
   for part in "${ROLLOUTS[@]}"; do
     samples=$RESULTS/$part.tsv
-    [[ -s $samples ]] || continue
+    grep -qs "^${SETUPS[-1]}" "$samples" || continue
     ((y += 30))
     echo "<text x=\"10\" y=\"$y\" font-weight=\"bold\">${ROLLOUT_TITLES[$part]}</text>"
     for setup in "${SETUPS[@]}"; do

@@ -23,19 +23,23 @@ measure_cold-pulls() {
 
 compare_rollouts() {
   local part=$1 round turn setup column figures
-  local samples=$RESULTS/$part.tsv warnings=$RESULTS/$part-warnings.tsv
+  local samples=$RESULTS/$part.tsv warnings=$RESULTS/$part-warnings.tsv work=$RESULTS/$part-work.tsv
   : >"$samples"
   : >"$warnings"
   for ((round = 0; round < ${ROUNDS:-8}; round++)); do
     for turn in "${!SETUPS[@]}"; do roll_out "$part" "${SETUPS[(turn + round) % ${#SETUPS[@]}]}"; done
   done
 
-  table_head "${ROLLOUT_TITLES[$part]}" seconds "× no proxy" warnings "registry requests" "API reads of pods" "of Secrets" \
+  # A cloud machine's speed drifts. What runc, the shims and CNI take is the same work in every setup,
+  # so it serves as the unit.
+  awk -F'\t' '{ print $1 "\t" $8 / ($8 - $9 - $10 - $11 - $12) }' "$samples" >"$work"
+  table_head "${ROLLOUT_TITLES[$part]}" seconds "× no proxy" "the same in CPU time" warnings "registry requests" "API reads of pods" "of Secrets" \
     "CPU seconds: all" pullproof runtime kubelet "API server"
   for setup in "${SETUPS[@]}"; do
     figures=()
     for column in {4..12}; do figures+=("$(median "$samples" "$column" "$setup")"); done
-    table_row "$setup" "$(median_and_range "$samples" 3 "$setup")" "$(ratio "$samples" 3 "$setup" "no proxy")" "${figures[@]}"
+    table_row "$setup" "$(median_and_range "$samples" 3 "$setup")" "$(ratio "$samples" 3 "$setup" "no proxy")" \
+      "$(ratio "$work" 2 "$setup" "no proxy")" "${figures[@]}"
   done
   [[ ! -s $warnings ]] || printf '\nThe warnings of all rounds:\n\n%s\n' "$(sort "$warnings" | uniq -c)"
   draw_chart >"$RESULTS/pod-starts.svg"

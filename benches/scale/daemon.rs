@@ -101,12 +101,14 @@ impl Daemon {
         assert!(self.child.take().unwrap().wait().await.unwrap().success());
     }
 
-    /// Makes every write hang: the ledger's staging file and the audit log become pipes that nobody
-    /// reads, for as long as the result is kept.
+    /// Makes every write hang: the ledger's files and the audit log become pipes that nobody
+    /// uses, for as long as the result is kept.
     pub fn jam_disk(&self) -> File {
         use rustix::fs::{CWD, Mode, mkfifoat};
-        while mkfifoat(CWD, self.records().join(".staging"), Mode::RWXU).is_err() {
-            std::thread::sleep(Duration::from_millis(10));
+        for file in Vec::from_iter(fs::read_dir(self.records()).unwrap()) {
+            let path = file.unwrap().path();
+            fs::remove_file(&path).unwrap();
+            mkfifoat(CWD, &path, Mode::RWXU).unwrap();
         }
         let pipe = self.folder.path().join("pipe");
         mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();

@@ -44,7 +44,7 @@ impl StandIn {
             .collect();
         self.answer("ImageStatus", move |request| {
             let name = cri::ImageRequest::decode(request).unwrap().image.unwrap().image;
-            Some(Ok(by_name[&name].clone()))
+            Some(Ok(by_name.get(&name).cloned().unwrap_or_default()))
         });
         let ids: HashMap<_, _> =
             images.iter().map(|image| (image.repo_tags[0].clone(), image.id.clone())).collect();
