@@ -30,7 +30,6 @@ fn every_link_leads_to_a_file_and_a_heading() {
         let dead = links(&page).filter(|link| !leads_somewhere(&page.path, link));
         broken.extend(dead.map(|link| format!("{}: {link}", page.path.display())));
     }
-    broken.retain(|link| link != "docs/performance.md: testing.md#the-virtual-machine");
     assert!(broken.is_empty(), "{broken:#?}");
 }
 
