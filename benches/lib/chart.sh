@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Pod starts as an SVG: a bar for each median, and a line from the fastest round to the slowest.
 
+ROLLOUTS=(rollout new-password cold-pulls)
+
 # Of the workloads that have samples.
 draw_chart() {
   local y=0 part setup samples longest

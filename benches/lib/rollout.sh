@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # Many pods at once on private images. Every sample gets a new cluster.
 
-ROLLOUTS=(rollout new-password cold-pulls)
 declare -A ROLLOUT_TITLES=(
   [rollout]="60 pods, known password"
   [new-password]="60 pods, new password"

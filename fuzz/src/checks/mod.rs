@@ -117,7 +117,7 @@ pub fn ledger(input: &[u8], scratch: &Path) {
     let clocks = Box::new(move || Moment { time: now, ..Moment::default() });
     let ledger = Ledger::load(dir, clocks).unwrap();
     let image = Image { id, runtime_id: String::new(), names: Vec::new(), pinned: false };
-    ledger.apply_listing([image]);
+    ledger.meet(&image);
     let rules = Config { recheck_restarts: true, ..Config::default() }.rules();
     let policy = Policy { rules: &rules, now: ledger.now().time };
     ledger.read(id, |record| {
