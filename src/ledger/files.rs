@@ -1,7 +1,7 @@
 //! The state folder's files and their format. `docs/formats.md` describes them.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
+#[cfg(not(test))]
+use super::disk::{append, remove, replace, write};
 #[cfg(test)]
-use super::simulation;
+use super::simulation::{append, remove, replace, write};
 use super::{journal, upgrade};
 use crate::credentials::HashKey;
-use crate::files::{self, format_of, if_present};
+use crate::files::{format_of, if_present};
 use crate::image::ImageId;
 use crate::policy::{ModeOverride, Record, SharedNames};
 
@@ -261,34 +263,4 @@ fn encode<T: Serialize>(body: &T) -> io::Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec(&Versioned { format: FORMAT, body })?;
     bytes.push(b'\n');
     Ok(bytes)
-}
-
-/// It lasts once its folder is synced.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    files::swap(path, ".staging", |staging| {
-        write(staging, bytes)?;
-        #[cfg(test)]
-        simulation::before_write(path)?;
-        Ok(())
-    })
-}
-
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    #[cfg(test)]
-    simulation::before_write(path)?;
-    files::write_private(path, bytes)
-}
-
-fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    #[cfg(test)]
-    simulation::before_write(path)?;
-    let mut file = File::options().append(true).open(path)?;
-    file.write_all(bytes)?;
-    file.sync_data()
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    #[cfg(test)]
-    simulation::before_write(path)?;
-    if_present(fs::remove_file(path)).map(drop)
 }

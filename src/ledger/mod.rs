@@ -4,6 +4,7 @@
 //! since the runtime's store says where an image came from.
 
 mod clock;
+mod disk;
 mod files;
 mod index;
 mod journal;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::clock::ReadClocks;
 use super::startup::LedgerError;
 use super::writer::Unsaved;
-use super::{Ledger, StateDir};
+use super::{Ledger, StateDir, disk};
 
 type WriteHook = dyn Fn(&Path) -> io::Result<()> + Send + Sync;
 
@@ -55,6 +55,23 @@ impl SimulatedDisk {
     }
 }
 
-pub(super) fn before_write(path: &Path) -> io::Result<()> {
+pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    before_write(path).and_then(|()| disk::write(path, bytes))
+}
+
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write(&path.with_file_name(".staging"), bytes)?;
+    before_write(path).and_then(|()| disk::replace(path, bytes))
+}
+
+pub(super) fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    before_write(path).and_then(|()| disk::append(path, bytes))
+}
+
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    before_write(path).and_then(|()| disk::remove(path))
+}
+
+fn before_write(path: &Path) -> io::Result<()> {
     SimulatedDisk::under(path).map_or(Ok(()), |disk| (disk.before_write)(path))
 }
