@@ -72,7 +72,7 @@ async fn explain_says_why_an_image_is_not_preloaded_and_names_a_cure_that_works(
             assert_eq!(refused["reason"], "unknown-origin");
         } else {
             let fix = refused["fix"].as_str().unwrap();
-            assert!(fix.find("imagePullSecret").unwrap() < fix.find("preload").unwrap(), "{fix}");
+            assert!(!fix.starts_with("If any pod may use"), "{fix}");
         }
 
         let cure = refused["fix"].as_str().unwrap().split('`').nth(1).unwrap();

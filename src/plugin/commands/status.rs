@@ -20,7 +20,8 @@ use crate::terminal::output::{heading, listed, note, section};
 
 const STALE_MINUTES: i64 = 15;
 const MODE_FIX: &str = "set config.mode=enforce and empty config.auditNamespaces in the chart's \
-    values, and end any order with `kubectl pullproof mode reset`";
+    values, and end any order with `kubectl pullproof mode reset`, and an override with \
+    `pullproof mode reset` on its node";
 const INSTALLER_FIX: &str = "see `kubectl get pods -A -o wide -l app.kubernetes.io/name=pullproof`";
 
 /// Show each node's mode, protection and exemptions, and whether it has the chart's current values

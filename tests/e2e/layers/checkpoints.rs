@@ -44,7 +44,7 @@ fn a_cached_base(tenant: &Tenant) {
 
 fn a_base_that_containerd_downloads(tenant: &Tenant) {
     if is_crio() {
-        return;
+        return skip("containerd", "only containerd downloads a checkpoint's base by itself");
     }
     let (shop, home) = (Workshop::new(tenant), Site::on_loopback());
     let secret = shop.layer("secret");
